@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14
+  - python=3.13  # Binder reads no other form
   - graphviz
   - python-graphviz
   - numpy>=2

@@ -42,7 +42,7 @@ class Drawing:
 
     def save(self, path: str | Path) -> None:
         """Write a .svg, .png, .pdf or .dot file."""
-        path = Path(path)
+        path = Path(path).expanduser()
         format = path.suffix.lower()[1:]
         if format == "svg":
             content = self.svg.encode()

@@ -1,4 +1,4 @@
-"""Run Graphviz: the system's `dot` if there is one, else the copy inside pygraphviz.
+"""Run Graphviz: the system's `dot` if there is one that works, else the copy inside pygraphviz.
 
 Either runs in a child process, where it can be stopped and its warnings stay out of the cell.
 """
@@ -10,42 +10,41 @@ import sys
 from ..engine.errors import TeachgradError, TooLargeError
 
 TIME_LIMIT = 30  # seconds
-NO_GRAPHVIZ = 3  # the child's exit code
+SIGNATURES = {"svg": b"<svg", "png": b"\x89PNG", "pdf": b"%PDF"}
 
-CHILD = f"""
+CHILD = """
 import sys
-try:
-    import pygraphviz
-except ImportError as error:
-    print(error, file=sys.stderr)
-    sys.exit({NO_GRAPHVIZ})
+import pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 """
 
 
 def render(source: str, format: str) -> bytes:
-    dot = shutil.which("dot")
     # -P keeps a student's own files, such as random.py, from being imported by the child.
-    command = [dot, f"-T{format}"] if dot else [sys.executable, "-P", "-c", CHILD, format]
-    try:
-        run = subprocess.run(
-            command, input=source.encode(), capture_output=True, timeout=TIME_LIMIT
-        )
-    except subprocess.TimeoutExpired:
-        raise TooLargeError(
-            f"Graphviz did not finish within {TIME_LIMIT} seconds. Draw a node nearer the "
-            "inputs, or fold parts of the graph with tg.group."
-        ) from None
-    reason = run.stderr.decode(errors="replace").strip()
-    if not dot and run.returncode == NO_GRAPHVIZ:
-        raise TeachgradError(
-            "Drawing needs Graphviz. Run `pip install pygraphviz`, or install the dot program: "
-            "`apt install graphviz`, `brew install graphviz`, `winget install graphviz` or "
-            f"`conda install -c conda-forge graphviz`. ({reason})"
-        )
-    if run.returncode:
-        raise TeachgradError(
-            f"Graphviz failed. Check that it is installed whole. It said: {reason}"
-        )
-    return run.stdout
+    commands = {"pygraphviz": [sys.executable, "-P", "-c", CHILD, format]}
+    if dot := shutil.which("dot"):
+        commands = {dot: [dot, f"-T{format}"]} | commands
+    failures = []
+    for name, command in commands.items():
+        try:
+            run = subprocess.run(
+                command, input=source.encode(), capture_output=True, timeout=TIME_LIMIT
+            )
+        except subprocess.TimeoutExpired:
+            raise TooLargeError(
+                f"Graphviz did not finish within {TIME_LIMIT} seconds. Draw a node nearer the "
+                "inputs, or fold parts of the graph with tg.group."
+            ) from None
+        except OSError as error:
+            failures.append(f"{name}: {error}")
+            continue
+        if run.returncode == 0 and SIGNATURES[format] in run.stdout:
+            return run.stdout
+        said = run.stderr.decode(errors="replace").strip().splitlines()
+        failures.append(f"{name}: {said[-1] if said else 'no picture'}")
+    raise TeachgradError(
+        "Drawing needs a working Graphviz. Run `pip install pygraphviz`, or install the dot "
+        "program: `apt install graphviz`, `apk add graphviz`, `brew install graphviz`, `winget "
+        f"install graphviz` or `conda install -c conda-forge graphviz`. ({'; '.join(failures)})"
+    )

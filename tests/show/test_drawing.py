@@ -147,6 +147,24 @@ def test_the_systems_dot_comes_first_and_has_a_time_limit(tmp_path, monkeypatch)
         render.render("digraph {}", "svg")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in for dot is a shell script")
+@pytest.mark.parametrize(
+    "script", ["#!/bin/sh\nexit 1", "#!/bin/sh\necho dotfiles", "#!/no/such/shell", "\0"]
+)
+def test_a_broken_dot_gives_way_to_the_bundled_graphviz(tmp_path, monkeypatch, script):
+    (tmp_path / "dot").write_text(script)
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert b"<title>apple</title>" in render.render("digraph {apple}", "svg")
+
+
+def test_save_in_the_home_folder(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    tg.draw(Value(1) + 2).save("~/x.png")
+    assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize("join", [sum, tg.sum], ids=["deep", "wide"])
 def test_a_large_graph_shows_the_part_nearest_the_output(join):
     loss = join([Value(k) for k in range(3000)])
