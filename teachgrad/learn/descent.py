@@ -12,6 +12,7 @@ from ..engine.sweeps import checked_order, require_value
 from .history import History
 from .optim import SGD, Optimizer, as_parameters
 from .passes import choose_passes
+from .progress import rounds
 
 PATH_LIMIT = 100  # a history keeps the path of at most this many numbers
 COMPILE_FROM = 5  # rounds. Fewer would not repay the planning
@@ -30,8 +31,6 @@ def descend(
     Give the parameters and `lr` (0.1 by default), or in their place an optimiser from `tg.optim`.
     Interrupting the kernel ends the run early and still returns its history.
     """
-    from tqdm.std import tqdm
-
     if hasattr(params, "step") and lr is not None:
         raise TypeError("An optimiser has its own learning rate. Leave lr out of descend.")
     optimiser = params if hasattr(params, "step") else SGD(params, 0.1 if lr is None else lr)
@@ -61,8 +60,9 @@ def descend(
             history.path.append([p.numbers for p in leaves])
 
     note()
+    bar = rounds(steps)
     try:
-        for _ in tqdm(range(steps), delay=3, leave=False, unit=" rounds"):
+        for _ in bar:
             if until is not None and history.losses[-1] <= until:
                 break
             before = [p.numbers for p in leaves]
@@ -73,11 +73,12 @@ def descend(
         history.interrupted = True
     except DomainError as error:
         for p, data in zip(leaves, before, strict=True):
-            p._assign(data)
+            p.data = data
         raise DomainError(
             f"Gradient descent diverged in round {len(history.losses)}. Try a smaller lr. "
             f"The parameters are as they were before that round. {error}"
         ) from None
     finally:
+        bar.close()
         passes.finish()
     return history

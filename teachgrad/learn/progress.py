@@ -1,0 +1,42 @@
+"""What a long run shows while it lasts. None of it stays in the notebook."""
+
+import sys
+from typing import Any
+
+DELAY = 3  # seconds before a progress bar appears
+
+
+def in_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+class Transient:
+    """An output of the running cell, which each `show` replaces. `show({})` erases it.
+
+    It starts empty and is filled by updates. nbval ignores those, so a notebook passes or fails
+    regardless of the machine's speed.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self.handle: Any = None
+
+    def show(self, data: dict[str, Any]) -> None:
+        if data and not self.handle:
+            self.handle = sys.modules["IPython"].display.display({}, raw=True, display_id=True)
+        if self.handle:
+            self.handle.update(data, raw=True)
+
+    def write(self, line: str) -> None:
+        """As a file for tqdm, which erases its bar with a blank line."""
+        self.show({"text/plain": line.strip()} if line.strip() else {})
+
+
+def rounds(steps: int) -> Any:
+    """`range(steps)` with a progress bar."""
+    from tqdm.std import tqdm
+
+    file = Transient() if in_notebook() else None  # Jupyter keeps a pink box for any use of stderr
+    return tqdm(range(steps), delay=DELAY, leave=False, unit=" rounds", file=file)
