@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from .. import text
 from ..engine import Value
 from ..engine.data import Data, as_data, shape_of
 from ..engine.errors import ShapeError, TooLargeError
@@ -17,7 +18,10 @@ SIDE = 80  # of the grid on which the model is asked
 
 
 class Plane:
-    """A model gives a score for each class, or one number, which means the nearest label."""
+    """A model gives a score for each class, or one number.
+
+    With two labels, one number above `cut` means the larger. With more, it means the nearest.
+    """
 
     def __init__(self, X: Any, labels: Any) -> None:
         self.points, self.labels = (
@@ -34,6 +38,7 @@ class Plane:
                 f"A boundary shows at most {len(MARKERS)} classes, but there are "
                 f"{len(self.classes):,} different labels. Are they class numbers?"
             )
+        self.cut = float(self.classes.mean())
         low, high = self.points.min(axis=0), self.points.max(axis=0)
         margin = 0.15 * np.where(high > low, high - low, 1)
         self.across, self.up = np.linspace(low - margin, high + margin, SIDE).T
@@ -58,16 +63,30 @@ class Plane:
             )
         return out
 
+    def likely_cut(self, on_points: Data, on_grid: Data) -> float:
+        """0.5 for a probability, half way for a fit to the labels, and 0 for a logit or a hinge."""
+        if on_grid.min() >= 0 and on_grid.max() <= 1:
+            return 0.5
+        # A fit is nearer to the labels than their mean is. A logit overshoots them.
+        fits = np.mean((on_points - self.labels) ** 2) < self.labels.var()
+        return float(self.classes.mean()) if fits else 0.0
+
+    def is_cut(self, scores: Data) -> bool:
+        return bool(scores.ndim == 1 and len(self.classes) == 2)
+
     def by_class(self, scores: Data) -> tuple[Data, Data]:
         """The classes that the model can give, and a column of scores for each."""
         if scores.ndim == 2:
             return np.arange(scores.shape[1]), scores
+        if self.is_cut(scores):
+            return self.classes, np.outer(scores - self.cut, [-1, 1])
         return self.classes, -np.abs(scores[:, None] - self.classes)
 
     def tally(self, scores: Data) -> str:
         classes, columns = self.by_class(scores)
         right = np.sum(classes[columns.argmax(axis=1)] == self.labels)
-        return f"{right:,} of {len(self.labels):,} right"
+        cut = f", cutting at {text.number(self.cut)}" if self.is_cut(scores) else ""
+        return f"{right:,} of {len(self.labels):,} right{cut}"
 
     def draw_examples(self, ax: Axes) -> None:
         for k, label in enumerate(self.classes):

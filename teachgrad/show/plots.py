@@ -4,6 +4,7 @@ import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -27,6 +28,7 @@ __all__ = ["attribution", "boundary", "descent", "gradients", "loss"]
 Run = History | Sequence[float]
 Runs = Run | Mapping[Any, Run]
 BAR_LIMIT = 100  # layers, or bars
+HEIGHT, LINE = 3.6, 0.16  # inches, of a chart and of a line of small text
 DASHES = ("-", "--", "-.", ":")  # so that colour is not the only way to tell lines apart
 
 
@@ -100,13 +102,30 @@ def descent(
     return _with_legend(ax)
 
 
-def boundary(model: Callable[[Any], Any], X: Any, labels: Any, ax: Axes | None = None) -> Axes:
-    """The class that a model gives to each point of the plane, under the examples themselves."""
+def boundary(
+    model: Callable[[Any], Any],
+    X: Any,
+    labels: Any,
+    ax: Axes | None = None,
+    cut: float | None = None,
+) -> Axes:
+    """The class that a model gives to each point of the plane, under the examples themselves.
+
+    A model with one output is cut at 0, or at 0.5 if it gives probabilities or is fitted to the
+    labels 0 and 1. The title says which, and `cut` sets another place.
+    """
     plane = Plane(X, labels)
-    scores, ax = plane.scores(model, plane.grid).numbers, _axes(ax)
+    on_points, on_grid = (plane.scores(model, at).numbers for at in (plane.points, plane.grid))
+    if cut is not None and not (isinstance(cut, Real) and math.isfinite(cut)):
+        raise TypeError(f"cut must be a number, such as 0 or 0.5, but got {cut!r}.")
+    if plane.is_cut(on_points):
+        plane.cut = plane.likely_cut(on_points, on_grid) if cut is None else float(cut)
+    elif cut is not None:
+        raise ValueError("cut is for a model with one output and two labels. Leave it out.")
+    ax = _axes(ax)
     plane.draw_examples(ax)
-    plane.draw_regions(ax, scores)
-    ax.set_title(plane.tally(plane.scores(model, plane.points).numbers))
+    plane.draw_regions(ax, on_grid)
+    ax.set_title(plane.tally(on_points))
     return ax
 
 
@@ -162,22 +181,35 @@ def attribution(result: Attribution, names: Any = None, ax: Axes | None = None) 
         )
     if names is not None and np.shape(names := list(names)) != scores.shape:
         raise ShapeError(f"Give one name for each bar. The scores have shape {scores.shape}.")
-    ax, top = _axes(ax), np.abs(scores).max() or 1
     if scores.ndim == 2:
+        ax, top = _axes(ax), np.abs(scores).max() or 1
         colours, low = ("Reds", 0) if result.method == "saliency" else ("RdBu_r", -top)
         ax.figure.colorbar(ax.imshow(scores, colours, vmin=low, vmax=top), shrink=0.8)
         ax.set(xticks=[], yticks=[])
     else:
-        ticks = [f"x[{k}]" for k in range(scores.size)] if names is None else names
-        bars = ax.barh(range(scores.size), scores, color=np.where(scores < 0, "C0", "C3"))
-        ax.bar_label(bars, list(map(text.number, scores)), padding=3)
-        ax.set_yticks(range(scores.size), list(map(_plain, ticks)))
-        ax.axvline(0, color="0.3", linewidth=0.8)
-        ax.use_sticky_edges = False
-        ax.margins(x=0.2)
-        ax.yaxis.set_inverted(True)
+        ax = _axes(ax, height=max(HEIGHT, 1 + 1.1 * LINE * scores.size))
+        _draw_bars(ax, scores, names or [f"x[{k}]" for k in range(scores.size)])
     ax.set_title(METHODS[result.method])
     return ax
+
+
+def _draw_bars(ax: Axes, scores: Data, names: list[Any]) -> None:
+    """Where the axes are too low for every label, only the largest scores are named."""
+    room = ax.bbox.height / ax.figure.dpi / scores.size  # inches for each bar
+    named: list[int] = []
+    for k in np.argsort(-np.abs(scores), kind="stable").tolist():
+        if all(abs(k - other) * room >= 0.8 * LINE for other in named):
+            named.append(k)
+    named.sort()
+    size = 10 if room > 1.2 * LINE else 8
+    bars = ax.barh(range(scores.size), scores, color=np.where(scores < 0, "C0", "C3"))
+    if len(named) == scores.size:
+        ax.bar_label(bars, list(map(text.number, scores)), padding=3, fontsize=size)
+    ax.set_yticks(named, [_plain(names[k]) for k in named], fontsize=size)
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.2)
+    ax.set_ylim(scores.size - 0.4, -0.6)
 
 
 def _named_runs(histories: Sequence[Any]) -> list[tuple[str, History]]:
@@ -207,10 +239,10 @@ def _items(losses: Any) -> Data:
         return as_data([x.item() if isinstance(x, Value) else x for x in losses])
 
 
-def _axes(ax: Axes | None) -> Axes:
+def _axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
     if not isinstance(ax, Axes | None):
         raise TypeError("ax must be one matplotlib Axes, as from `fig, ax = plt.subplots()`.")
-    return ax or plt.subplots(figsize=(5.5, 3.6), layout="constrained")[1]
+    return ax or plt.subplots(figsize=(5.5, height), layout="constrained")[1]
 
 
 def _with_legend(ax: Axes) -> Axes:

@@ -1,50 +1,71 @@
 """`tg.watch`: a training run as a film, with the decision boundary beside the loss."""
 
+import base64
 import copy
 import io
-from collections.abc import Callable
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from numbers import Integral
 from typing import Any
 
 import ipywidgets
 import matplotlib
+from IPython.core.getipython import get_ipython
+from IPython.display import display
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from .. import text
+from ..engine import Value
 from ..engine.data import Data
 from ..engine.functions import cross_entropy, mse
+from ..engine.value import const
 from ..learn.descent import descend
+from ..learn.progress import Transient, in_notebook
+from ..learn.twins import Model, copy_model
 from . import plots
 from .canvas import asset
 from .picture import Live
 from .plane import Plane
 
 FRAMES = 128  # a longer run keeps every second round, or every fourth, and so on
+PREVIEWS = 12  # pictures while it trains, so that even a quick run is seen to move
+PAUSE = 0.5  # seconds of training after which there is a picture in any case
 
 
 class Watch(Live, ipywidgets.VBox):  # type: ignore[misc]
-    """`.history` is the whole run. `.slider` picks the round to show, and `.play` runs it."""
+    """`.model` and `.optimiser` are the trained copies, and `.history` is the whole run.
 
-    def __init__(self, model: Callable[[Any], Any], plane: Plane, optimiser: Any, steps: int):
-        on_points, on_grid = plane.scores(model, plane.points), plane.scores(model, plane.grid)
-        loss = (cross_entropy if len(on_points.shape) == 2 else mse)(on_points, plane.labels)
-        loss, on_points, on_grid, optimiser = copy.deepcopy((loss, on_points, on_grid, optimiser))
-        self._plane, self._on_points, self._on_grid = plane, on_points, on_grid
-        self._recorder = _Recorder(optimiser)
-        self.history = descend(loss, self._recorder, steps=steps)
-        self._recorder.keep()
-        rounds = [k for k in self._recorder.kept if k <= self.history.steps]
+    `.slider` picks the round to show, and `.play` runs it. Neither changes `.model`.
+    """
 
-        self._figure = Figure(figsize=(9, 3.6))
-        self._left, right = self._figure.subplots(1, 2)
-        self._figure.subplots_adjust(0.09, 0.14, 0.98, 0.96, wspace=0.25)
-        plane.draw_examples(self._left)
-        plots.loss(self.history, ax=right)
-        (self._dot,) = right.plot([], [], "ko")
-        self._regions: list[Artist] = []
+    _shown_in: int | None = None  # the cell that trained it, which already shows it
+
+    def __init__(self, model: Model, plane: Plane, optimiser: Any, steps: int) -> None:
+        self._chart = _Chart(model, plane, optimiser.params)
+        self.model, self.optimiser = copy_model(model, optimiser, const(plane.points))
+        scores = plane.scores(self.model, plane.points)
+        loss = (cross_entropy if len(scores.shape) == 2 else mse)(scores, plane.labels)
+        preview = _Preview(self._chart, steps)
+        recorder = _Recorder(self.optimiser, loss, preview.offer)
+        try:
+            with _interrupt_calls(recorder.stop):
+                self.history = descend(loss, recorder, steps=steps)
+                self._kept = {k: at for k, at in recorder.kept.items() if k < self.history.steps}
+                self._kept[self.history.steps] = recorder.point()
+                self._build()
+        finally:
+            preview.output.show({})
+        if in_notebook():
+            display(self)  # type: ignore[no-untyped-call]
+            self._shown_in = _cell()
+
+    def _build(self) -> None:
+        rounds = list(self._kept)
+        self._chart.plot(self.history.losses, max(self.history.steps, 1))
         self._pngs: dict[int, bytes] = {}
-
         self._image = ipywidgets.Image(layout={"max_width": "min(100%, 900px)"})
         self.slider = ipywidgets.SelectionSlider(
             options=rounds, value=rounds[-1], description="round", layout={"width": "600px"}
@@ -64,61 +85,143 @@ class Watch(Live, ipywidgets.VBox):  # type: ignore[misc]
     @property
     def svg(self) -> str:
         with matplotlib.rc_context({"svg.hashsalt": "teachgrad"}):  # the same bytes on every run
-            return self._render("svg", metadata={"Date": None}).decode()
+            return self._chart.render("svg", metadata={"Date": None}).decode()
 
     def __repr__(self) -> str:
         return str(self._words.value)
 
+    def _ipython_display_(self) -> None:
+        shown_in, self._shown_in = self._shown_in, None
+        if shown_in is None or shown_in != _cell():
+            super()._ipython_display_()
+
     def _show(self) -> None:
         k = self.slider.value
-        for p, data in zip(self._recorder.params, self._recorder.kept[k], strict=True):
-            p._assign(data)
-        tally = self._plane.tally(self._on_points.forward().numbers)
+        tally = self._chart.move_to(k, self._kept[k], self.history.losses[k])
+        stopped = self.history.interrupted and k == self.history.steps
         self._words.value = (
             f"After {text.count(k, 'round')} the loss is {text.number(self.history.losses[k])}, "
-            f"with {tally}."
+            f"with {tally}.{' It was interrupted here.' if stopped else ''}"
         )
         if k not in self._pngs:
-            self._pngs[k] = self._render("png", pil_kwargs={"compress_level": 1})
+            self._pngs[k] = self._chart.png()
         self._image.value = self._pngs[k]
 
-    def _render(self, format: str, **options: Any) -> bytes:
-        for artist in self._regions:
-            artist.remove()
-        self._regions = self._plane.draw_regions(self._left, self._on_grid.forward().numbers)
-        k = self.slider.value
-        self._dot.set_data([k], [self.history.losses[k]])
-        self._figure.savefig(file := io.BytesIO(), format=format, dpi=100, **options)
+
+class _Chart:
+    """The boundary beside the loss. It has its own copy of the model's graphs."""
+
+    def __init__(self, model: Model, plane: Plane, params: Sequence[Value]) -> None:
+        graphs = plane.scores(model, plane.points), plane.scores(model, plane.grid), list(params)
+        self.on_points, self.on_grid, self.params = copy.deepcopy(graphs)
+        self.plane, self.figure = plane, Figure(figsize=(9, 3.6))
+        self.left, self.right = self.figure.subplots(1, 2)
+        self.figure.subplots_adjust(0.09, 0.14, 0.98, 0.96, wspace=0.25)
+        plane.draw_examples(self.left)
+        self.regions: list[Artist] = []
+
+    def plot(self, losses: list[float], steps: int) -> None:
+        self.right.clear()
+        plots.loss(losses, ax=self.right).set_xlim(-0.04 * steps, 1.04 * steps)
+        (self.dot,) = self.right.plot([], [], "ko")
+
+    def move_to(self, k: int, point: list[Data], loss: float) -> str:
+        """Set the parameters of round k, and say how many examples they get right."""
+        for p, data in zip(self.params, point, strict=True):
+            p.data = data
+        self.dot.set_data([k], [loss])
+        return self.plane.tally(self.on_points.forward().numbers)
+
+    def png(self) -> bytes:
+        return self.render("png", pil_kwargs={"compress_level": 1})
+
+    def render(self, format: str, **options: Any) -> bytes:
+        while self.regions:
+            self.regions.pop().remove()
+        self.regions = self.plane.draw_regions(self.left, self.on_grid.forward().numbers)
+        self.figure.savefig(file := io.BytesIO(), format=format, dpi=100, **options)
         return file.getvalue()
 
 
-class _Recorder:
-    """An optimiser that also keeps the parameters, every so many rounds."""
+class _Preview:
+    """The chart during training. It is a plain picture, which a busy kernel can update."""
 
-    def __init__(self, optimiser: Any) -> None:
+    def __init__(self, chart: _Chart, steps: int) -> None:
+        self.chart, self.steps, self.output, self.due = chart, steps, Transient(), 0.0
+
+    def offer(self, losses: list[float], point: list[Data]) -> None:
+        k = len(losses) - 1
+        if in_notebook() and (k % -(-self.steps // PREVIEWS) == 0 or time.monotonic() > self.due):
+            start = time.monotonic()
+            self.chart.plot(losses, min(self.steps, max(2 * k, FRAMES)))
+            self.chart.move_to(k, point, losses[-1])
+            self.output.show({"image/png": base64.b64encode(self.chart.png()).decode()})
+            now = time.monotonic()
+            self.due = now + max(PAUSE, 2 * (now - start))  # most of the time goes to training
+
+
+class _Recorder:
+    """An optimiser that also keeps the parameters, every so many rounds, and reports each round."""
+
+    def __init__(
+        self, optimiser: Any, loss: Value, report: Callable[[list[float], list[Data]], None]
+    ) -> None:
         self.optimiser, self.params = optimiser, optimiser.params
-        self.rounds, self.every = 0, 1
+        self.loss, self.report = loss, report
+        self.losses: list[float] = []
         self.kept: dict[int, list[Data]] = {}
-        self.keep()
+        self.every, self.stopped = 1, False
+
+    def point(self) -> list[Data]:
+        return [p.numbers for p in self.params]
+
+    def stop(self) -> None:
+        self.stopped = True
 
     def step(self) -> None:
-        self.optimiser.step()
-        self.rounds += 1
-        if self.rounds > FRAMES * self.every:
+        done = len(self.losses)
+        self.losses.append(self.loss.item())
+        if done >= FRAMES * self.every:
             self.every *= 2
-            self.kept = {k: data for k, data in self.kept.items() if k % self.every == 0}
-        if self.rounds % self.every == 0:
-            self.keep()
+            self.kept = {k: at for k, at in self.kept.items() if k % self.every == 0}
+        if done % self.every == 0:
+            self.kept[done] = self.point()
+        self.report(self.losses, self.point())
+        if self.stopped:
+            raise KeyboardInterrupt
+        self.optimiser.step()
 
-    def keep(self) -> None:
-        self.kept[self.rounds] = [p.numbers for p in self.params]
+
+@contextmanager
+def _interrupt_calls(stop: Callable[[], None]) -> Iterator[None]:
+    """The first interrupt only calls `stop`, so that no picture or step is left half done."""
+    usual = signal.getsignal(signal.SIGINT)
+
+    def install(handler: Any) -> None:
+        with suppress(ValueError):  # only the main thread gets signals
+            signal.signal(signal.SIGINT, handler)
+
+    def first(*_: object) -> None:
+        stop()
+        install(usual)
+
+    install(first)
+    try:
+        yield
+    finally:
+        install(usual)
 
 
-def watch(
-    model: Callable[[Any], Any], X: Any, labels: Any, optimiser: Any, steps: int = 100
-) -> Watch:
-    """Train a copy of a model on points in a plane, then play, pause and scrub through the run.
+def _cell() -> int:
+    shell: Any = get_ipython()
+    return int(shell.execution_count)
 
+
+def watch(model: Model, X: Any, labels: Any, optimiser: Any, steps: int = 100) -> Watch:
+    """Train a copy of a model on points in a plane, and show the boundary as it moves.
+
+    Afterwards you can play, pause and scrub through the run, and `.model` is the trained copy.
+    An interrupt ends the run early and loses nothing.
     The loss is cross-entropy, or the mean squared error if the model gives one number a point.
     """
     if not (hasattr(optimiser, "step") and hasattr(optimiser, "params")):

@@ -63,18 +63,42 @@ def test_descent_near_the_edge_of_the_domain(ax):
 
 
 @pytest.mark.parametrize(
-    ("model", "labels"),
+    ("model", "labels", "ending"),
     [
-        (lambda x: x @ [[-1, 1], [0, 0]], LABELS),
-        (lambda x: (x @ [[1], [0]]).sigmoid(), LABELS),
-        (lambda x: x[:, 0], 2 * LABELS - 1),
+        (lambda x: x @ [[-1, 1], [0, 0]], LABELS, ""),
+        (lambda x: (x @ [[1], [0]]).sigmoid(), LABELS, ", cutting at 0.5"),
+        (lambda x: 0.3 * x[:, 0] + 0.5, LABELS, ", cutting at 0.5"),  # least squares
+        (lambda x: 0.3 * x[:, 0] + 1.5, LABELS + 1, ", cutting at 1.5"),
+        (lambda x: x[:, 0], 2 * LABELS - 1, ", cutting at 0"),
+        (lambda x: 3 * x[:, 0], LABELS, ", cutting at 0"),  # a logit
+        (lambda x: 0.3 * x[:, 0], LABELS, ", cutting at 0"),  # a timid one
     ],
 )
-def test_boundary(ax, model, labels):
+def test_boundary(ax, model, labels, ending):
     assert plots.boundary(model, POINTS, labels, ax) is ax
-    assert ax.get_title() == "4 of 4 right"
+    assert ax.get_title() == f"4 of 4 right{ending}"
     left, line, right, _ = (c.get_paths()[0].vertices[:, 0] for c in ax.collections[2:])
     assert left.max() < 0.01 and right.min() > -0.01 and np.abs(line).max() < 0.01
+
+
+def test_boundary_at_a_cut_of_your_own(ax):
+    plots.boundary(lambda x: x[:, 0], POINTS, LABELS, ax, cut=1.5)
+    assert ax.get_title() == "3 of 4 right, cutting at 1.5"
+    np.testing.assert_allclose(ax.collections[3].get_paths()[0].vertices[:, 0], 1.5)
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["own axes", "low axes"])
+def test_64_bars_have_labels_that_do_not_overlap(ax, given):
+    weights = np.random.default_rng(0).normal(size=64)
+    ax = plots.attribution(
+        tg.attribute(lambda x: x @ weights, np.ones(64)), ax=ax if given else None
+    )
+    ax.figure.draw_without_rendering()
+    for labels in ax.get_yticklabels(), ax.texts:
+        boxes = [label.get_window_extent() for label in labels]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert len(ax.get_yticks()) >= 10 if given else len(ax.get_yticks()) == len(ax.texts) == 64
+    assert f"x[{np.abs(weights).argmax()}]" in texts(ax.get_yticklabels())
 
 
 def test_gradients_by_layer(ax):
@@ -108,6 +132,8 @@ def test_attribution(ax):
         (lambda: plots.boundary(tg.sum, [1, 2], [0, 1]), tg.ShapeError, r"\(n, 2\)"),
         (lambda: plots.boundary(tg.sum, POINTS, LABELS), tg.ShapeError, "for each point"),
         (lambda: plots.boundary(tg.exp, POINTS, LABELS + 1), ValueError, "from 0 to 1"),
+        (lambda: plots.boundary(tg.exp, POINTS, LABELS, cut=0), ValueError, "one output"),
+        (lambda: plots.boundary(tg.exp, POINTS, LABELS, cut="0"), TypeError, "a number"),
         (lambda: plots.boundary(None, POINTS, LABELS), TypeError, "model"),
         (lambda: plots.boundary(tg.exp, np.eye(11, 2), range(11)), tg.TooLargeError, "10 classes"),
         (lambda: plots.gradients(sum(map(Value, range(101)))), tg.TooLargeError, "tg.group"),

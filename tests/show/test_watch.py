@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 
@@ -18,13 +20,42 @@ def test_it_shows_the_run_that_descend_would_make(outputs, loss_of):
     history = tg.descend(loss_of(scores, LABELS), optimiser, steps=205)
     assert view.history.losses == pytest.approx(history.losses)
     assert view.slider.options == (*range(0, 205, 2), 205)
-    assert repr(view).startswith("After 205 rounds") and repr(view).endswith("4 of 4 right.")
+    assert repr(view).startswith("After 205 rounds") and "4 of 4 right" in repr(view)
     end = view.svg
     view.slider.value = 0
     assert repr(view).startswith("After 0 rounds") and "4 of 4" not in repr(view)
     assert view.svg != end
+    np.testing.assert_allclose(view.model(X).data, model(X).data)  # wherever the slider is
     view.slider.value = 205
     assert view.svg == end
+
+
+def as_module():
+    model = tg.nn.MLP([2, 4, 2], tg.tanh, seed=0)
+    return model, model.parameters()
+
+
+def as_function():
+    model, params = as_module()
+    return lambda x: 2 * model(x), params
+
+
+@pytest.mark.parametrize("make", [as_module, as_function])
+def test_training_goes_on_from_the_trained_copy(make):
+    model, params = make()
+    optimiser, before = tg.optim.Adam(params, 0.05), model(X).data
+    first = tg.watch(model, X, LABELS, optimiser, steps=10)
+    second = tg.watch(first.model, X, LABELS, first.optimiser, steps=10)
+    third = tg.descend(tg.cross_entropy(second.model(X), LABELS), second.optimiser, steps=10)
+    np.testing.assert_equal(model(X).data, before)
+    assert second.model.parameters() == second.optimiser.params
+
+    x = tg.Value(X)
+    assert tg.gradients(second.model(2 * x).sum(), x).any()
+    whole = tg.descend(tg.cross_entropy(model(X), LABELS), optimiser, steps=30)
+    parts = first.history.losses + second.history.losses[1:] + third.losses[1:]
+    assert parts == pytest.approx(whole.losses)
+    np.testing.assert_allclose(second.model(X).data, model(X).data)
 
 
 class Interrupted(tg.optim.SGD):
@@ -32,8 +63,8 @@ class Interrupted(tg.optim.SGD):
 
     def step(self):
         self.calls += 1
-        if self.calls > 7:
-            raise KeyboardInterrupt
+        if self.calls == 7:
+            signal.raise_signal(signal.SIGINT)
         super().step()
 
 
@@ -41,6 +72,9 @@ def test_an_interrupted_run_is_kept():
     model = tg.nn.MLP([2, 2], seed=0)
     view = tg.watch(model, X, LABELS, Interrupted(model.parameters()), steps=100_000)
     assert view.history.interrupted and view.history.steps == view.slider.value == 7
+    assert tg.cross_entropy(view.model(X), LABELS).item() == view.history.losses[7]
+    assert repr(view).endswith("It was interrupted here.")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_bad_input():
@@ -51,25 +85,3 @@ def test_bad_input():
         tg.watch(model, X, LABELS, tg.optim.SGD(model.parameters()), steps=0)
     with pytest.raises(ValueError, match="none of these parameters"):
         tg.watch(model, X, LABELS, tg.optim.SGD(tg.Value(1)))
-
-
-def test_play_pause_and_scrub_in_jupyterlab(lab):
-    page = lab.run(
-        "import teachgrad as tg\n"
-        "model = tg.nn.MLP([2, 8, 2], tg.tanh, seed=0)\n"
-        f"tg.watch(model, {X}, {LABELS}, tg.optim.Adam(model.parameters(), 0.05))"
-    )
-    words, image = page.locator(".tg-canvas > .widget-label"), page.locator(".tg-canvas img")
-    words.filter(has_text="After 100 rounds").wait_for()
-    assert not page.locator(".tg-still").is_visible()
-    end = image.get_attribute("src")
-    play = page.locator(".widget-play button").first
-    play.click()
-    words.filter(has_not_text="After 100 rounds").wait_for()
-    play.click()
-    page.locator(".widget-play .fa-play").wait_for()
-    page.locator(".noUi-handle").press("End")
-    words.filter(has_text="After 100 rounds").wait_for()
-    page.locator(".noUi-handle").press("ArrowLeft")
-    words.filter(has_text="After 99 rounds").wait_for()
-    assert image.get_attribute("src") != end

@@ -1,0 +1,41 @@
+"""Copy a model with its optimiser, so that training the copy leaves the original as it was."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from ..engine import Value
+from ..engine.sweeps import topological_order
+from ..engine.value import as_value
+
+Model = Callable[[Any], Any]
+
+
+def copy_model(model: Model, optimiser: Any, example: Value) -> tuple[Model, Any]:
+    """`example` is an input, on which the copy is tried."""
+    twin, twin_optimiser = copy.deepcopy((model, optimiser))
+    if not set(optimiser.params).isdisjoint(topological_order(as_value(twin(example)))):
+        twin = Rebound(model, list(optimiser.params), list(twin_optimiser.params))
+    return twin, twin_optimiser
+
+
+class Rebound:
+    """A function with copies in place of its parameters. deepcopy leaves a function's own alone."""
+
+    def __init__(self, function: Model, originals: list[Value], copies: list[Value]) -> None:
+        self._function, self._originals, self._copies = function, originals, copies
+
+    def parameters(self) -> list[Value]:
+        return list(self._copies)
+
+    def __call__(self, x: Any) -> Value:
+        out = as_value(self._function(x))
+        new: dict[Value, Any] = dict(zip(self._originals, self._copies, strict=True))
+        for node in topological_order(out):
+            if node.op and not new.keys().isdisjoint(node.inputs):
+                new[node] = node.op(*(new.get(a, a) for a in node.inputs))
+                new[node].label, new[node].groups = node.label, node.groups
+        return as_value(new.get(out, out))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Rebound":
+        return Rebound(self._function, self._originals, copy.deepcopy(self._copies, memo))
