@@ -42,9 +42,58 @@ def test_a_lesson_is_whole(path):
     assert "?" in cells[0].source and "By the end you can" in cells[0].source
     assert any("**Predict" in cell.source for cell in cells)
     assert f"(../exercises/{path.name})" in cells[-1].source
+    assert "(../start.ipynb)" in cells[0].source
     for link in re.findall(r"\]\(([^)]+\.ipynb)\)", "".join(cell.source for cell in cells)):
         assert (path.parent / link).exists()
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code)  # nbval compares only cells that were run
     stored = path.read_text(encoding="utf-8")
     assert "widget-view" not in stored and "NBVAL_" not in stored and "nbval-" not in stored
+    assert "Clear Outputs" not in stored
+
+
+FOLD = re.compile(r"<details><summary><b>Answer</b></summary>\n\n(.+?)\n\n</details>", re.DOTALL)
+
+
+def numbers(words):
+    """Those with two digits or more. A single digit turns up anywhere by chance."""
+    return set(re.findall(r"(?<![\w.])\d[\d.,]*\d", words))
+
+
+def giveaways(cells):
+    """Where an answer is not folded, or a number that is new in it is in sight further down."""
+    sources, faults = [cell.source for cell in cells], []
+    for k, source in enumerate(sources):
+        if "**Predict" not in source:
+            continue
+        question = source[source.index("**Predict") :]
+        after = next(j for j in range(k + 1, len(cells)) if cells[j].cell_type == "markdown")
+        answer = FOLD.match(sources[after])
+        if "\n\n" in question or after == k + 1 or not answer:
+            faults.append(f"Put code after this, and then a folded answer: {question}")
+            continue
+        known = numbers(" ".join(sources[:after]))
+        in_sight = numbers(FOLD.sub("", " ".join(sources[after : after + 3])))
+        faults += sorted(numbers(answer[1]) & in_sight - known)
+    return faults
+
+
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def test_every_prediction_has_its_answer_folded(path):
+    assert giveaways(nbformat.read(path, as_version=4).cells) == []
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("<details>", "<details open>"),
+        ("<details>", "It is so. <details>"),
+        ("</details>", "</details>\n\nSo 2.2 it is."),
+        ("raise the bill most?", "raise the bill most?\n\nThe tax."),
+    ],
+)
+def test_a_giveaway_is_noticed(old, new):
+    cells = nbformat.read(LESSONS[1], as_version=4).cells
+    for cell in cells:
+        cell.source = cell.source.replace(old, new)
+    assert giveaways(cells)

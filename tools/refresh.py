@@ -25,6 +25,8 @@ def refresh(path: Path) -> None:
         for output in cell.get("outputs", []):
             # Without its kernel a widget shows only an error. Its still picture stays.
             output.get("data", {}).pop(WIDGET, None)
+        if "outputs" in cell:  # a progress bar leaves an empty output
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     notebook.metadata = {
         "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
         "language_info": {"name": "python"},
