@@ -22,7 +22,7 @@ from teachgrad.practice.answers import matches
 AT_A_NODE = [
     *("overwrite", "multiply-at-fork", "early-pass", "local-only", "add-along-chain"),
     *("product-unswapped", "sum-halves", "minus-lost", "input-for-output", "activation-twice"),
-    *("activation-skipped", "broadcast-unsummed", "transpose-missing"),
+    *("activation-skipped", "broadcast-unsummed", "transpose-missing", "exponent-lost"),
 ]
 WHOLE = ["seed-value", "not-cleared"]
 SLOPES: dict[str, Callable[[Any], Any]] = {
@@ -54,7 +54,7 @@ def passed_back(node: Any, i: int, upstream: Any, slip: str) -> Any:
             "add": 0.5 if slip == "sum-halves" else 1,
             "sub": -1 if i and slip != "minus-lost" else 1,
             "mul": x if slip == "product-unswapped" else other,
-            "power": 2 * x,
+            "power": x if slip == "exponent-lost" else 2 * x,
         }[op]
     result = upstream + local if slip == "add-along-chain" else upstream * rounded(local, 4)
     if np.shape(result) != np.shape(x):

@@ -14,6 +14,7 @@ from ..explain.tables import paragraph
 from ..highlight import Highlight
 from ..names import Names, find_names
 from .answers import AnswerError, agrees, parse_answer
+from .forms import shape_words
 from .mistakes import Mistake, Outcome
 from .pictures import draw_copy
 from .rerun import Rerun
@@ -21,6 +22,9 @@ from .rerun import Rerun
 # Between the variable and the output. Past these, an answer is judged but no cause is sought.
 MAX_NODES = 100
 MAX_NUMBERS = 20_000
+
+COMMA = "In Python a comma makes a tuple: write 1.5 or 1500, not 1,5 or 1,500."
+ROUNDED = "It may be rounded too far: give at least three significant digits."
 
 
 class Cause(NamedTuple):
@@ -50,11 +54,14 @@ class Diagnosis:
         nodes = dict.fromkeys(node for cause in self.causes.values() for node in cause.nodes)
         return Highlight(nodes=list(nodes), caption=self.message)
 
-    def _repr_html_(self) -> str:
+    def picture(self) -> str:
+        """The graph as HTML, with the suspect nodes lit and no gradients. Empty with no cause."""
         if self.output is None or not self.causes:
-            return paragraph(self.message)
-        drawing = draw_copy(self.output, self.names, self.highlight().nodes)
-        return f"{paragraph(self.message)}{drawing._repr_html_()}"
+            return ""
+        return str(draw_copy(self.output, self.names, self.highlight().nodes)._repr_html_())
+
+    def _repr_html_(self) -> str:
+        return paragraph(self.message) + self.picture()
 
     def __bool__(self) -> bool:
         return self.correct
@@ -97,7 +104,8 @@ def judge(
     }
     verdict = f"{asked} is not {text.numbers(given) if np.size(given) <= 8 else 'that array'}."
     if misshapen := np.shape(given) != np.shape(right) and max(map(np.size, (given, right))) > 1:
-        verdict = f"{asked} is {_form(right)}, but the answer is {_form(given)}."
+        wanted, found = shape_words(np.shape(right)), shape_words(np.shape(given))
+        verdict = f"{asked} is {wanted}, but the answer is {found}."
     if causes:
         lead = "One known mistake" if len(causes) == 1 else f"Any of {len(causes)} mistakes"
         hints = [cause.hint for cause in causes.values()]
@@ -105,9 +113,9 @@ def judge(
     elif misshapen:
         advice = "It needs one number for each element of the node."
         if isinstance(answer, tuple) and not np.shape(right):
-            advice = "In Python a comma makes a tuple: write 1.5 or 1500, not 1,5 or 1,500."
-    elif _is_rounded(given, right):
-        advice = "It may be rounded too far: give at least three significant digits."
+            advice = COMMA
+    elif is_rounded(given, right):
+        advice = ROUNDED
     elif outcomes is None:
         advice = (
             f"No cause was sought: the limit is {MAX_NODES} nodes and {MAX_NUMBERS:,} numbers "
@@ -132,13 +140,7 @@ def find_cause(
     return Cause(nodes, mistake.hint.replace("{node}", where))
 
 
-def _form(x: Data) -> str:
-    if np.ndim(x) < 2:
-        return f"a list of {text.shape(np.shape(x))}" if np.ndim(x) else "one number"
-    return f"a {text.shape(np.shape(x))} array"
-
-
-def _is_rounded(given: Data, right: Data) -> bool:
+def is_rounded(given: Data, right: Data) -> bool:
     """Is the answer what rounding a fraction to one or two significant digits gives?"""
     pairs = zip(np.ravel(given), np.ravel(right), strict=True)
     return all(

@@ -7,21 +7,30 @@ In Jupyter a failure is sent as an error output, but is not raised. So nbval and
 read the outputs, fail the cell, and Run All, which reads the kernel's reply, goes on.
 """
 
-import ast
 import linecache
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from types import FrameType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from IPython.core.getipython import get_ipython
 
 from .. import text
 from ..engine import Value
+from ..engine.data import Data, Shape
+from ..engine.errors import TeachgradError
+from ..engine.sweeps import topological_order
+from . import quoting
 from .answers import AnswerError, agrees, parse_answer
-from .diagnose import diagnose
+from .calls import Calls
+from .diagnose import COMMA, ROUNDED, Diagnosis, diagnose, is_rounded
+from .forms import Kind, kind_of, misfit, shape_words, words
+
+Answer = TypeVar("Answer")
+NO_RETURN = "A function gives None if it ends without reaching a `return`."
 
 
 class Unfinished(AssertionError):
@@ -29,6 +38,7 @@ class Unfinished(AssertionError):
 
     sign = ""
     task = ""
+    diagnosis: Diagnosis | None = None
 
     def __init__(self, message: str, mistakes: Iterable[str] = ()) -> None:
         ids = ", ".join(mistakes)
@@ -48,7 +58,10 @@ class NotAttempted(Unfinished):
 
 
 class Exercise:
-    """One task's checks. Plain `assert condition, "hint"` works among them too."""
+    """One task's checks. Plain `assert condition, "hint"` works among them too.
+
+    A message calls the answer what the check's source calls it, or else `name`.
+    """
 
     def __init__(self, name: str) -> None:
         if not isinstance(name, str) or not name.strip():
@@ -61,6 +74,7 @@ class Exercise:
         right: object,
         hint: str = "",
         mistakes: Mapping[str, tuple[object, str]] | None = None,
+        name: str = "",
     ) -> None:
         """`answer` must be the number or array `right`, to three digits. `right` is never shown.
 
@@ -68,26 +82,36 @@ class Exercise:
         """
         expected = parse_answer(right)
         known = {id: (parse_answer(wrong), why) for id, (wrong, why) in (mistakes or {}).items()}
-        what = first_argument(sys._getframe(1))
-        require_answer(answer, what)
-        try:
-            given = parse_answer(answer)
-        except AnswerError as error:
-            raise WrongAnswer(f"{what}: {error}") from None
+        name = name or quoting.argument(sys._getframe(1))
+        given = read(answer, name)
         if agrees(given, expected):
             return
         fits = {id: why for id, (wrong, why) in known.items() if agrees(given, wrong)}
-        verdict = f"{what} is {text.numbers(given)}, which is not right."
+        verdict = f"{name} is {text.numbers(given)}, which is not right."
         if np.shape(given) != np.shape(expected):
-            verdict = f"{what} should be {form(expected)}, but it is {form(given)}."
+            verdict = wrong_shape(answer, given, np.shape(expected), name)
+            hint = "" if COMMA in verdict else hint
         elif np.size(given) > 8:
-            verdict = f"{what} has the right shape, but not the right numbers."
+            verdict = f"{name} has the right shape, but not the right numbers."
+        elif name.isidentifier() and is_rounded(given, expected):  # typed, not a function's result
+            hint = f"{ROUNDED} {hint}"
         raise WrongAnswer(" ".join([verdict, *(fits.values() or [hint])]).strip(), fits)
 
     def gradient(self, answer: object, output: Value, wrt: Value) -> None:
         """`answer` must be ∂output/∂wrt. If it is not, say which known mistakes give it."""
-        require_answer(answer, first_argument(sys._getframe(1)))
-        self.passes(diagnose(output, wrt, answer))
+        check = sys._getframe(1)
+        require_answer(answer, name := quoting.argument(check))
+        for i, node in enumerate((output, wrt), 1):
+            if not isinstance(node, Value) and (given := quoting.argument(check, i)).isidentifier():
+                raise WrongAnswer(
+                    f"{given} is now {words(kind_of(node))}, and the check needs the given Value. "
+                    "Use other names in your working, then run the task's cells again."
+                )
+        verdict = diagnose(output, wrt, answer)
+        if not verdict and wrt not in topological_order(output):
+            again = "If your working reuses a given name, change it and run the task's cells again."
+            raise WrongAnswer(f"{name} is not right. {again}")
+        self.passes(verdict)
 
     def passes(self, result: Any) -> None:
         """`result` must be good news, from `problem.check`, `tg.check_engine` or `tg.gradcheck`."""
@@ -96,7 +120,32 @@ class Exercise:
             error = getattr(first, "error", None)
             if type(error) is NotImplementedError:  # a method that is still blank
                 raise error
-            raise WrongAnswer(str(result), getattr(first, "mistakes", ()))
+            failure = WrongAnswer(str(result), getattr(first, "mistakes", ()))
+            failure.diagnosis = result if isinstance(result, Diagnosis) else None
+            raise failure
+
+    def kind(self, answer: Answer, kind: Kind, hint: str = "", name: str = "") -> Answer:
+        """`answer` must be of this class, and is returned. `float` means any plain number.
+
+        A list of classes, such as `[float, float]`, asks for that many results.
+        """
+        name = name or quoting.argument(sys._getframe(1))
+        require_answer(answer, name)
+        if verdict := misfit(answer, kind, name):
+            raise WrongAnswer(f"{verdict} {hint}".strip())
+        return answer
+
+    def numbers(self, answer: object, shape: Shape = (), name: str = "") -> Data:
+        """`answer` as a float or an array of this shape, however it was typed."""
+        name = name or quoting.argument(sys._getframe(1))
+        given = read(answer, name)
+        if np.shape(given) != shape:
+            raise WrongAnswer(wrong_shape(answer, given, shape, name))
+        return given
+
+    def calls(self) -> Calls:
+        """Count calls in a block: `with check.calls() as calls:`, then `calls[tg.descend]`."""
+        return Calls()
 
     def __enter__(self) -> Self:
         self._line = sys._getframe(1).f_lineno
@@ -107,20 +156,27 @@ class Exercise:
             return False  # the student interrupted the kernel
         frame = sys._getframe(1)
         failure: Unfinished
-        if isinstance(error, WrongAnswer) and not blank_names(frame, trace.tb_lineno):
+        if isinstance(error, WrongAnswer) and not quoting.blank_names(frame, trace.tb_lineno):
             failure = error
-        elif names := blank_names(frame, self._line):
+        elif names := quoting.blank_names(frame, self._line):
             failure = NotAttempted(f"Fill in {', '.join(names)}.")
         elif error:
-            failure = explain(error, frame)
+            failure = explain(
+                error, frame, quoting.call_to_repeat(frame, self._line, trace.tb_lasti)
+            )
         else:
-            print(f"✓ {self.name}: passed.")
+            encoding = sys.stdout.encoding or "utf-8"
+            print(f"✓ {self.name}: passed.".encode(encoding, "replace").decode(encoding))
             return False
         failure.task = self.name
         shell = get_ipython()
         if shell is None:
             raise failure from None
         shell.showtraceback((type(failure), failure, failure.__traceback__))
+        if failure.diagnosis is not None and failure.diagnosis.causes:
+            with suppress(TeachgradError):  # with no Graphviz, the words stand alone
+                picture = {"text/html": failure.diagnosis.picture()}
+                shell.display_pub.publish(picture, {"teachgrad": "hint"})
         return True
 
 
@@ -129,18 +185,28 @@ def exercise(name: str) -> Exercise:
     return Exercise(name)
 
 
-def require_answer(answer: object, what: str) -> None:
+def require_answer(answer: object, name: str) -> None:
     if answer is ...:
-        raise NotAttempted(f"Fill in {what}.")
+        raise NotAttempted(f"Fill in {name}.")
     if answer is None:
-        raise WrongAnswer(f"{what} is None. A function gives that if it has no `return`.")
+        raise WrongAnswer(f"{name} is None. {NO_RETURN}")
 
 
-def form(x: Any) -> str:
-    return f"of shape {np.shape(x)}" if np.ndim(x) else "one number"
+def read(answer: object, name: str) -> Data:
+    require_answer(answer, name)
+    try:
+        return parse_answer(answer)
+    except AnswerError as error:
+        raise WrongAnswer(f"{name}: {error}") from None
 
 
-def explain(error: Exception, check: FrameType) -> Unfinished:
+def wrong_shape(answer: object, given: Data, shape: Shape, name: str) -> str:
+    verdict = f"{name} should be {shape_words(shape)}, but it is {shape_words(np.shape(given))}."
+    typed_comma = isinstance(answer, tuple) and not shape and name.isidentifier()
+    return f"{verdict} {COMMA}" if typed_comma else verdict
+
+
+def explain(error: Exception, check: FrameType, call: str) -> Unfinished:
     """An exception in a sentence, with the line of the student's own code that led to it."""
     if isinstance(error, Unfinished):
         return error
@@ -155,27 +221,28 @@ def explain(error: Exception, check: FrameType) -> Unfinished:
         return WrongAnswer(str(error) or f"This does not hold: {source.removeprefix('assert ')}")
     if type(error).__name__ == "StdinNotImplementedError":
         return WrongAnswer("It calls input(), and nobody is there to type.")
-    return WrongAnswer(f"{type(error).__name__} at `{source}`: {error}")
+    if isinstance(error, AttributeError) and (cause := wrong_owner(error)):
+        verdict = f"At `{source}`, {cause}"
+    else:
+        verdict = f"{type(error).__name__} at `{source}`: {error}"
+    return WrongAnswer(
+        f"{verdict}\nThe check ran {call}." if call and frame is not check else verdict
+    )
 
 
-def syntax(frame: FrameType) -> Iterable[ast.AST]:
-    """The parts of the cell or file that a frame is running."""
-    return ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
-
-
-def first_argument(frame: FrameType) -> str:
-    """How the check that a frame is calling spells its answer, such as `slope(f, 3)`."""
-    end = list(frame.f_code.co_positions())[frame.f_lasti // 2][1::2]
-    for node in syntax(frame):
-        if isinstance(node, ast.Call) and node.args:
-            spelling = ast.unparse(node.args[0])
-            if (node.end_lineno, node.end_col_offset) == end and len(spelling) <= 60:
-                return spelling
-    return "The answer"
-
-
-def blank_names(frame: FrameType, line: int) -> list[str]:
-    """The names that the statement on this line uses, and that are still `...`."""
-    blocks = [node for node in syntax(frame) if isinstance(node, ast.stmt) and node.lineno == line]
-    names = [node.id for block in blocks for node in ast.walk(block) if isinstance(node, ast.Name)]
-    return sorted({name for name in names if name != "_" and frame.f_locals.get(name) is ...})
+def wrong_owner(error: AttributeError) -> str:
+    """Why something has no such attribute, where a Value, a number and None were mixed up."""
+    kind, attribute = kind_of(error.obj), error.name
+    if attribute is None:
+        return ""
+    if error.obj is None:
+        return f"None has no .{attribute}. {NO_RETURN} So does a call such as backward()."
+    if kind in (float, np.ndarray, list) and hasattr(Value, attribute):
+        if kind is list and hasattr(np.ndarray, attribute):
+            return f"a list has no .{attribute}. Make it an array first, with np.array(...)."
+        if attribute == "data":
+            return f"{words(kind)} has no .data. It is already the number, and not a node."
+        return (
+            f"{words(kind)} has no .{attribute}. Make it a Value first, before computing with it."
+        )
+    return ""

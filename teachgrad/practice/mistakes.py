@@ -113,6 +113,10 @@ def _unswapped(e: Arrow) -> Data:
     return unbroadcast(e.upstream * e.x, shape_of(e.x)) if e.op == "mul" else None
 
 
+def _exponent_lost(e: Arrow) -> Data:
+    return e.right / p if e.op == "power" and (p := e.node.op.params["p"]) not in (0, 1) else None
+
+
 def _is_activation(e: Arrow) -> bool:
     """A function of one number, such as tanh, exp or one that the user declared."""
     return len(e.args) == 1 and e.op not in ("neg", "power") and e.local is not None
@@ -263,5 +267,11 @@ BUILT_IN = (
         "In the softmax at {node}, each score was taken to move only its own probability. "
         "They share one denominator, so it moves them all.",
         _diagonal,
+    ),
+    Mistake(
+        "exponent-lost",
+        "The power at {node} lost the factor in front. The exponent comes down: "
+        "xⁿ has the local derivative n × xⁿ⁻¹.",
+        _exponent_lost,
     ),
 )

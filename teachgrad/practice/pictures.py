@@ -29,7 +29,7 @@ class Page:
         self._title, self._body, self._words = title, body, words
 
     def save(self, path: str | Path) -> None:
-        path = Path(path)
+        path = Path(path).expanduser()
         if path.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"Cannot save {path.name!r}. End it in .html; a browser can print it.")
         style = (

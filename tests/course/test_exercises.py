@@ -1,135 +1,166 @@
-"""Every task of the course, under nbval: solved, left blank, and with a typical wrong answer."""
+"""Every task of the course, against answers that students might give.
+
+Each key in notebooks/solutions/ has a file of the same name in answers/, with a table for each task:
+
+    [nudge]
+    right = ["code", ...]                  # at least two, written unlike the solution
+    wrong = [                              # at least three
+        ["code", "words of the hint"],
+        ["part of the solution", "what is written in its place", "words of the hint"],
+    ]
+
+The code takes the place of the solution. If a cell has several, a line of `---` parts their codes.
+Wrong answers meet only the checks that a student sees. Right ones meet the hidden tests too.
+"""
 
 import ast
-from copy import deepcopy
+import linecache
+import re
+import tomllib
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from nbformat.v4 import new_code_cell
 
+import teachgrad as tg
 from teachgrad.course import notebooks, runner
 from teachgrad.course.assign import students_copy
 from teachgrad.course.notebooks import is_answer, is_check, role
+from teachgrad.names import given_names
+from teachgrad.practice import exercise
+from teachgrad.practice.exercise import NotAttempted, WrongAnswer
 
-COURSE = Path(__file__).parents[2] / "notebooks"
+HERE = Path(__file__).parent
+COURSE = HERE.parents[1] / "notebooks"
 KEYS = {path: notebooks.read_key(path) for path in sorted(COURSE.glob("solutions/*.ipynb"))}
-TASKS = [role(cell, "grade_id") for key in KEYS.values() for cell in key.cells if is_check(cell)]
-
-# For each task: a part of the solution, what a student writes in its place, and what they are told.
-SLIPS = {
-    "forward-pass": ("44", "8", "old output"),
-    "count-nodes": ("6", "9", "still one node"),
-    "distance": ("tg.sqrt", "__import__('math').sqrt", "in place of math's"),
-    "cut-graph": ("price * count", "price * count.data", "Does an arrow leave it?"),
-    "valid-order": ("nodes[:i]", "nodes", "after all of its inputs"),
-    "hotel-bill": ("96", "80", "taxed too"),
-    "predict-change": ("0.24", "-0.24", "more time, or less"),
-    "nudge": (" / nudge", "", "How many times the nudge"),
-    "ask-the-graph": ("f(node).backward()", "f(node)", "until backward()"),
-    "best-price": ("7.25", "6", "gradient there is 20.0"),
-    "chain": ("-10", "10", "minus-lost"),
-    "activation": ("0.315", "3", "activation-skipped"),
-    "divide": ("-upstream", "upstream", "rise or fall"),
-    "classmate": ("2) * signal", "2) * weight", "product-unswapped"),
-    "own-chain": ("problem.wrt)", "problem.wrt) * problem.output.data", "seed-value"),
-    "fork": ("= 9", "= 4", "overwrite"),
-    "paths": ("8", "5", "count twice"),
-    "passes": ("24", "12", "keeps what earlier passes left"),
-    "wrong-order": ("grad_m * v", "(s + grad_m) * v", "early-pass"),
-    "own-fork": ("problem.wrt)", "problem.wrt) * problem.output.data", "seed-value"),
-    "one-step": ("1.4", "2.6", "uphill"),
-    "bounce": ("0.25", "0.125", "from 3 to 0"),
-    "loop": ("loss.zero_grad()", "pass", "What is in .grad"),
-    "falling": (" / len(drops)", "", "sum of the squared errors"),
-    "tune": ("0.085", "0.11", "jump across"),
-    "more-operations": ("-1.0", "1.0", "minus-lost"),
-    "activations": ("out * (1 - out)", "self.data * (1 - self.data)", "input-for-output"),
-    "faulty-order": ("30", "48", "true gradient"),
-    "plain-numbers": ("other if isinstance(other, Node) else ", "", "in the forward pass"),
-    "no-recursion": ("return order", "return order[::-1]", "Deep fails"),
-    "numerical": ("(2 * h)", "h", "How far apart"),
-    "tangents": ("= 3", "= 12", "That is ∂y/∂q"),
-    "dual": ("u[1] * v[0] + u[0] * v[1]", "u[1] * v[1]", "other factor's value"),
-    "cost": ("14", "40", "each input's way"),
-    "newton": ("slope(x).data / tg.grad(slope)(x)", "f(x) / slope(x)", "what is 0?"),
-    "broadcast": ("[4, 14]", "[4 / 3, 14 / 3]", "broadcast-unsummed"),
-    "lookup": ("8", "3", "contributions add"),
-    "matmul": ("[[2, 1], [1, 11]]", "[[2, 7], [-1, 7]]", "transpose-missing"),
-    "layer": ("upstream.sum(axis=0)", "upstream", "broadcast-unsummed"),
-    "shares": (".reshape(-1, 1)", "", "broadcast as a row"),
-    "neuron": ("0.5", "2", "activation-skipped"),
-    "parameters": ("99", "84", "a bias too"),
-    "xor": ("-2", "-1", "pull the output down"),
-    "accuracy": ("np.mean", "np.sum", "What share"),
-    "rings": ("[2, 16, 2]", "[2, 2]", "tg.plots.boundary"),
-    "vanishing": ("1 / 64", "1 / 4**6", "weight is a factor too"),
-    "dead": ("[2, 0, 1]", "[3, 3, 3]", "activation-skipped"),
-    "overflow": ("return top + ", "return ", "must come back"),
-    "two-bugs": ("+ offset", "+ offset.data", "each parameter get its gradient"),
-    "rescale": ("std(axis=0)", "std()", "its own scale"),
-    "levels": ("5", "4", "longest chain"),
-    "simplify": ("4", "5", "look again"),
-    "squaring": ("half * half", "half * power(x, n // 2)", "31 multiplications"),
-    "horner": ("(((2 * x - 3) * x + 5) * x + 4) * x - 7", "slow_polynomial(x)", "14 operations"),
-    "compiled-loop": (
-        "run = tg.compile(loss, params)",
-        "run = lambda r=tg.compile(loss, params)(): r",
-        "starting point",
-    ),
-    "two-maps": ("[5, 4, 3]", "[5, 4, -3]", "size of the gradient"),
-    "integrated": ("10, 10", "20, 20", "end of the line"),
-    "integrate-in-code": ("total / 1000 * (x - baseline)", "total / 1000 * x", "How far did each"),
-    "baseline": ("[6, 5, 10]", "[0, 0, 0]", "look narrow"),
-    "fool": ("x - limit", "x + limit", "raises f"),
-}
+COPIES = {path: students_copy(key, path) for path, key in KEYS.items()}
+SOLUTION = re.compile(r"^( *)### BEGIN SOLUTION\n.*?### END SOLUTION", re.MULTILINE | re.DOTALL)
 
 
-def with_slips(key):
-    cells = deepcopy(key.cells)
-    for cell in filter(is_answer, cells):
-        right, wrong, _ = SLIPS[role(cell, "grade_id").removesuffix("-answer")]
-        assert right in cell.source
-        cell.source = cell.source.replace(right, wrong)
-    return cells
+def run(source, scope):
+    """Run a cell in this process. A last line that only shows something is left out."""
+    name = f"<cell {hash(source)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+    code = ast.parse(source)
+    if code.body and isinstance(code.body[-1], ast.Expr) and "tg.exercise" not in source:
+        code.body.pop()
+    exec(compile(code, name, "exec"), scope)
 
 
-@pytest.fixture(scope="module")
-def outcomes():
-    """What each check gave. One kernel, emptied between notebooks, saves starting 36."""
+class Task:
+    """A check, and the answer cell before it."""
+
+    def __init__(self, path, at):
+        self.cells, self.copy, self.at = KEYS[path].cells, COPIES[path].cells, at
+        self.name = role(self.cells[at], "grade_id")
+        self.answer_at = max(i for i in range(at) if is_answer(self.cells[i]))
+        self.solution = self.cells[self.answer_at].source
+        file = HERE / "answers" / f"{path.stem}.toml"
+        answers = tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
+        self.right, self.wrong = (answers.get(self.name, {}).get(k, []) for k in ("right", "wrong"))
+
+    def written(self, *answer):
+        """The answer cell, with this code or this change in it."""
+        if len(answer) == 2:
+            assert answer[0] in self.solution
+            return self.solution.replace(*answer)
+        parts = answer[0].split("\n---\n")
+        assert len(parts) == len(SOLUTION.findall(self.solution))
+        return SOLUTION.sub(lambda found: indent(parts.pop(0), found[1]), self.solution)
+
+    def check(self, answer_cell, hidden=False):
+        scope = {"__name__": "__main__"}
+        for i, cell in enumerate(self.cells[: self.at]):
+            if cell.cell_type == "code" and not is_check(cell):
+                run(answer_cell if i == self.answer_at else cell.source, scope)
+        run((self.cells if hidden else self.copy)[self.at].source, scope)
+
+    def failure(self, answer_cell):
+        with pytest.raises(WrongAnswer) as caught:
+            self.check(answer_cell)
+        return str(caught.value)
+
+
+TASKS = [
+    Task(path, i)
+    for path, key in KEYS.items()
+    for i, cell in enumerate(key.cells)
+    if is_check(cell)
+]
+each_task = pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+
+
+def each_answer(kind):
+    cases = [(task, n, x) for task in TASKS for n, x in enumerate(getattr(task, kind), 1)]
+    params = [pytest.param(task, x, id=f"{task.name}-{n}") for task, n, x in cases]
+    return pytest.mark.parametrize("task, answer", params)
+
+
+@each_task
+def test_a_task_has_answers_to_try(task):
+    assert len(set(task.right)) >= 2
+    assert len({task.written(*answer[:-1]) for answer in task.wrong}) >= 3
+
+
+@each_answer("right")
+def test_a_right_answer_passes(task, answer, capsys):
+    task.check(task.written(answer), hidden=True)
+    assert f"✓ {task.name}: passed." in capsys.readouterr().out
+
+
+@each_answer("wrong")
+def test_a_wrong_answer_gets_its_hint(task, answer):
+    message = task.failure(task.written(*answer[:-1]))
+    assert answer[-1] in message
+    assert not re.search(r"\bv\d+\b", message), "It names a node that has no name in the notebook."
+    assert "The answer is " not in message.split(".")[0], "Give the check a name= for the answer."
+    if quoted := re.search(r"[Aa]t `(.+?)`", message):
+        assert quoted[1] not in task.cells[task.at].source, "It blames a line of the folded check."
+
+
+@each_task
+def test_a_blank_is_not_attempted(task):
+    with pytest.raises(NotAttempted):
+        task.check(task.copy[task.answer_at].source)
+
+
+@pytest.mark.parametrize("path", KEYS, ids=lambda path: path.stem)
+def test_checks_pass_again_in_any_order_and_diagnose_only_named_nodes(path, monkeypatch):
+    scope = {"__name__": "__main__"}
+
+    def diagnose(output, wrt, answer):
+        results = [node for node in tg.topological_order(output) if node.inputs or node is wrt]
+        assert len(given_names(results, [scope])) == len(results), "Name every node."
+        return tg.diagnose(output, wrt, answer)
+
+    monkeypatch.setattr(exercise, "diagnose", diagnose)
+    code = [cell for cell in KEYS[path].cells if cell.cell_type == "code"]
+    for cell in [*code, *filter(is_check, code[::-1])]:
+        run(cell.source, scope)
+
+
+def test_in_a_kernel_only_checks_fail_and_run_all_goes_on():
+    """One kernel, emptied between notebooks, runs each one solved, blank and wrong."""
     runs = []
     for path, key in KEYS.items():
-        versions = {
-            "solved": key.cells,
-            "blank": students_copy(key, path).cells,
-            # The hidden tests are taken out, so the message is one that the student sees.
-            "wrong": [
-                copy if is_check(cell) else cell
-                for cell, copy in zip(with_slips(key), students_copy(key, path).cells, strict=True)
-            ],
-        }
-        for version, cells in versions.items():
-            runs.append((version, new_code_cell("%reset -f")))
-            runs += [(version, cell) for cell in cells if cell.cell_type == "code"]
-    ended, problem = runner.run([cell for _, cell in runs], [], seconds=900)
+        blank = COPIES[path].cells
+        wrong = list(blank)
+        for task in (task for task in TASKS if task.cells is key.cells):
+            wrong[task.answer_at] = new_code_cell(task.written(*task.wrong[0][:-1]))
+        for cells, failure in [(key.cells, None), (blank, "NotAttempted"), (wrong, "WrongAnswer")]:
+            runs.append((new_code_cell("%reset -f"), None))
+            runs += [(c, failure if is_check(c) else None) for c in cells if c.cell_type == "code"]
+    ended, problem = runner.run([cell for cell, _ in runs], [], seconds=900)
     assert not problem
-    results = [(*run, outcome) for run, outcome in zip(runs, ended, strict=True)]
-    # Any other cell that raised would show a traceback, and stop Run All.
-    assert not [(cell.source, out) for _, cell, out in results if out and not is_check(cell)]
-    return {(version, role(cell, "grade_id")): out for version, cell, out in results}
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_a_task(outcomes, task):
-    assert outcomes["solved", task] is None
-    assert outcomes["blank", task].name == "NotAttempted"
-    assert outcomes["wrong", task].name == "WrongAnswer"
-    assert SLIPS[task][2] in outcomes["wrong", task].message
+    outcomes = zip(runs, ended, strict=True)
+    assert not [(c.id, out) for (c, failure), out in outcomes if (out and out.name) != failure]
 
 
 def test_every_lesson_has_three_to_six_tasks_with_names_of_their_own():
     assert [path.name for path in KEYS] == sorted(p.name for p in COURSE.glob("lessons/*.ipynb"))
     assert all(3 <= sum(map(is_check, key.cells)) <= 6 for key in KEYS.values())
-    assert sorted(TASKS) == sorted(SLIPS)
+    assert len({task.name for task in TASKS}) == len(TASKS)
 
 
 def test_the_exercises_are_in_step_with_the_solutions(command, tmp_path):

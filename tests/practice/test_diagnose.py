@@ -68,6 +68,8 @@ def test_a_right_answer(graph):
         (lambda x: tg.tanh(3 * x) * 5, 15, "activation-skipped"),
         (lambda x: tg.relu(-3 * x) * 5, -15, "activation-skipped"),
         (lambda x: -x * 5, 5, "minus-lost"),
+        (lambda x: (3 * x) ** 2, 18, "exponent-lost"),
+        (lambda x: x**3, 4, "exponent-lost"),
     ],
 )
 def test_mistakes_on_functions_of_one_number(f, answer, id):
@@ -224,6 +226,13 @@ def test_an_instructor_adds_a_mistake(own_mistakes):
     found = tg.diagnose(y, x, 50)
     assert found.mistakes == ["power-kept"]
     assert found.message.endswith("The exponent at v1 must drop: x^{n-1}.")
+
+
+def test_a_page_is_saved_in_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    tg.problem(1).sheet().save("~/sheet.html")
+    assert "Problem for 1" in (tmp_path / "sheet.html").read_text("utf-8")
 
 
 def test_a_mistake_needs_a_rule(own_mistakes):

@@ -1,3 +1,8 @@
+import base64
+import io
+import re
+import sys
+
 import numpy as np
 import pytest
 
@@ -25,7 +30,9 @@ def test_a_wrong_answer_is_named_and_the_right_one_is_not():
 
     assert failure(WrongAnswer, checks(7)) == "total is 7, which is not right. Multiply."
     assert failure(WrongAnswer, checks(5)).endswith("right. You added. [mistakes: added]")
-    assert "should be one number, but it is of shape (2,)" in failure(WrongAnswer, checks([6, 6]))
+    assert "should be one number, but it is a list of 2 numbers" in failure(
+        WrongAnswer, checks([6, 6])
+    )
     assert "ambiguous" in failure(WrongAnswer, checks("1,500"))
     assert "return" in failure(WrongAnswer, checks(None))
     assert failure(NotAttempted, checks(...)) == "Fill in total."
@@ -70,6 +77,82 @@ def test_exceptions_become_sentences():
         missing()  # noqa: F821
 
 
+@pytest.mark.parametrize(
+    "slip, words",
+    [
+        (lambda: (2).backward(), "a plain number has no .backward. Make it a Value first"),
+        (lambda: np.ones(2).grad, "a NumPy array has no .grad. Make it a Value first"),
+        (lambda: [1, 2].sum(), "a list has no .sum. Make it an array first"),
+        (lambda: (2.0).data, "a plain number has no .data. It is already the number"),
+        (lambda: tg.Value(2).backward().grad, "None has no .grad"),
+        (lambda: tg.Value(2).gradient, "AttributeError at"),
+    ],
+)
+def test_a_missing_attribute_is_put_down_to_the_kind_of_its_owner(slip, words):
+    assert words in failure(WrongAnswer, lambda check: slip())
+
+
+def test_an_exception_names_the_call_unless_it_needs_the_checks_own_variables():
+    def inverse(x):
+        return 1 / x
+
+    with pytest.raises(WrongAnswer, match=r"The check ran inverse\(0\)\.$"):  # noqa: SIM117
+        with tg.exercise("task") as check:
+            check.equal(inverse(0), 1)
+    with pytest.raises(WrongAnswer, match="division by zero$"):  # noqa: SIM117
+        with tg.exercise("task") as check:
+            unseen = 0
+            check.equal(inverse(unseen), 1)
+
+
+@pytest.mark.parametrize(
+    "kind, fits, misfits",
+    [
+        (float, [2, 2.5, np.float32(1), np.int64(1), np.array(2.0)], [tg.Value(2), True, "2", [2]]),
+        (int, [2, np.int64(2)], [2.5]),
+        (bool, [False, np.True_], [1, tg.Value(1) > 0, None]),
+        (tg.Value, [tg.Value(2), tg.const([1, 2])], [2.0, np.ones(2)]),
+        (np.ndarray, [np.ones(2)], [[1, 2], tg.Value([1, 2])]),
+        ([float, bool], [(1, True), [2.0, False]], [1.0, (1,), (1, 2), np.array(1.0), "ab"]),
+    ],
+)
+def test_the_kind_of_an_answer(kind, fits, misfits):
+    with tg.exercise("task") as check:
+        assert all(check.kind(answer, kind) is answer for answer in fits)
+    for answer in misfits:
+        assert "It" in failure(WrongAnswer, lambda check, x=answer: check.kind(x, kind, name="It"))
+    failure(NotAttempted, lambda check: check.kind(..., kind))
+
+
+def test_numbers_are_read_as_they_are_typed():
+    with tg.exercise("task") as check:
+        assert check.numbers("1/4") == 0.25
+        assert check.numbers((1, tg.Value(2)), (2,)).tolist() == [1, 2]
+    rate = 0, 25
+    assert "a comma makes a tuple" in failure(WrongAnswer, lambda check: check.numbers(rate))
+
+
+def test_calls_are_counted_under_any_name_and_only_inside_the_block():
+    x, other_name, profiler = tg.Value(1), tg.descend, sys.getprofile()
+    with tg.exercise("task") as check:
+        with check.calls() as calls:
+            other_name(x * x, [x], steps=1)
+            other_name(x * x, [x], steps=1)
+        tg.descend(x * x, [x], steps=1)
+    assert (calls[tg.descend], calls[tg.attribute], sys.getprofile()) == (2, 0, profiler)
+    with pytest.raises(TypeError, match="written in Python"):
+        calls[sum]
+
+
+@pytest.mark.parametrize("encoding, name", [("cp1252", "pâte"), ("ascii", "p?te")])
+def test_a_pass_is_printed_on_a_stream_that_has_no_tick(encoding, name, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    with tg.exercise("pâte") as check:
+        check.equal(2, 2)
+    sys.stdout.seek(0)
+    assert sys.stdout.read() == f"? {name}: passed.\n"
+
+
 def test_an_interrupt_gets_through():
     with pytest.raises(KeyboardInterrupt), tg.exercise("task"):
         raise KeyboardInterrupt
@@ -95,3 +178,17 @@ def test_run_all_goes_past_failures_and_shows_no_traceback(lab):
         "✗ three: This does not hold: total > 9",
         "✓ four: passed.",
     ]
+
+
+def test_a_hint_comes_with_a_picture_of_the_node_that_it_names(lab):
+    page = lab.run(
+        "import teachgrad as tg\nw = tg.Value(7)\ny = (w * 13).relu() + 1\ny.backward()",
+        'with tg.exercise("cause") as check:\n    check.gradient(7, y, w)',
+        'with tg.exercise("none") as check:\n    check.gradient(500, y, w)',
+    )
+    page.wait_for_selector(".jp-OutputArea-output:has-text('No known mistake')")
+    hint, picture, _ = page.locator(".jp-OutputArea-output").all()
+    assert "In the product at v1" in hint.inner_text()
+    assert page.locator(".jp-OutputArea img").count() == 1
+    svg = base64.b64decode(picture.locator("img").get_attribute("src").split(",")[1]).decode()
+    assert ">v1" in svg and "grad" not in re.sub("<[^>]*>", "", svg)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import teachgrad as tg
-from teachgrad.practice.mistakes import BUILT_IN
+from teachgrad.practice.generate import TOLD_APART
 from teachgrad.practice.rerun import Rerun
 
 LEVELS = [1, 2, 3, 4]
@@ -81,10 +81,11 @@ def test_each_mistake_that_applies_gets_its_own_diagnosis(seed, level):
     assert np.all(leaves == leaves.round()) and np.abs(leaves).max() <= 7
     assert p.check(right).correct
     named = set()
-    for mistake in BUILT_IN:
+    for mistake in TOLD_APART:
         for outcome in mistake.outcomes(Rerun(order, p.wrt)):
             found = p.check(outcome.grad)
-            assert found.mistakes == [mistake.id] or (found.correct and not outcome.throughout)
+            ids = [m.id for m in TOLD_APART if m.id in found.mistakes]
+            assert ids == [mistake.id] or (found.correct and not outcome.throughout)
             named.update(found.mistakes)
     assert ("overwrite" in named) == (level == 2) or level == 3
     assert ("activation-skipped" in named) == (level == 3)
