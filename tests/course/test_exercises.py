@@ -1,6 +1,6 @@
 """Every task of the course, against answers that students might give.
 
-Each key in notebooks/solutions/ has a file of the same name in answers/, with a table for each task:
+Each key in notebooks/solutions/ has a namesake in answers/, with a table for each task:
 
     [nudge]
     right = ["code", ...]                  # at least two, written unlike the solution
