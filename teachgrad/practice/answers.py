@@ -60,12 +60,17 @@ def agrees(answer: Data, right: Data) -> bool:
 
     A whole number needs no rounding, so there the slack is only for rounded steps on the way.
     """
-    if np.shape(answer) != np.shape(right) and not np.size(answer) == np.size(right) == 1:
+    if not same_shape(answer, right):
         return False
     size = np.abs(right)
     whole = (np.abs(right - np.round(right)) <= 1e-12 * size) & (size < 1e6)
     slack = np.where(whole, np.minimum(0.001 * size, 0.4), 0.005 * size)
     return bool(np.all(np.abs(answer - right) <= slack + 1e-12))
+
+
+def same_shape(answer: Data, right: Data) -> bool:
+    """One number counts as the same with or without brackets."""
+    return np.shape(answer) == np.shape(right) or np.size(answer) == np.size(right) == 1
 
 
 def _read(typed: str) -> Any:

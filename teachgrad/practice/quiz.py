@@ -1,5 +1,6 @@
 """`tg.quiz`: the stepper's backward pass, with each number hidden until it is predicted."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import traitlets
 
 from .. import text
 from ..engine import Value
+from ..engine.data import Data
 from ..engine.errors import TooLargeError
 from ..engine.op import numpy_style
 from ..engine.sweeps import checked_order
@@ -18,9 +20,12 @@ from ..show.diagram import MAX_BOXES
 from ..show.picture import Live
 from ..show.sketch import merge
 from ..show.timeline import Timeline
+from .answers import agrees, parse_answer, same_shape
 from .diagnose import Diagnosis, judge
 from .mistakes import Mistake, Outcome
+from .problems import Problem
 from .rerun import Arrow
+from .rounding import worked_totals
 
 MAX_TYPED = 12  # numbers in one answer; larger gradients are filled in, not asked for
 SCRIPT = asset("canvas.js") + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
@@ -59,22 +64,36 @@ class Quiz(Live, Canvas):
     def answer(self, answer: object) -> Diagnosis:
         """Judge a prediction. A right one moves on; a wrong one may be tried again."""
         k, step = self._current()
-        before = self._timeline.numbers(step.node, k)[1]
+        asked, before = step.writes.text, self._timeline.numbers(step.node, k)[1]
+        arrow = Arrow(*step.edge, numpy_style(step.upstream)) if step.edge else None
 
         def outcomes(mistake: Mistake) -> list[Outcome]:
-            if step.edge is None:
-                return [Outcome(step.node.numbers, [step.node], False)] * (
-                    mistake.id == "seed-value"
-                )
-            return mistake.outcomes_at(Arrow(*step.edge, numpy_style(step.upstream)), before)
+            if arrow:
+                return mistake.outcomes_at(arrow, before)
+            seeded = Outcome(step.node.numbers, [step.node], False)
+            return [seeded] if mistake.id == "seed-value" else []
 
-        verdict = judge(step.writes.text, answer, step.total, outcomes, self._names)
+        verdict = judge(asked, answer, step.total, outcomes, self._names)
+        if not verdict.readable:
+            return self._try_again(verdict, f"{verdict.message} {_how_to_type(step)}")
         if verdict.correct:
-            self.score += not self._missed
-            self._ask(self.index + 1, f"✓ Right. {step.sentence}")
-        else:
-            self._missed |= verdict.readable
-            self.message = "✗ " * verdict.readable + verdict.message
+            return self._accept(verdict, "Right.")
+        given = parse_answer(answer)
+        if arrow and any(agrees(given, total) for total in worked_totals(arrow, before)):
+            words = "Right, from the rounded numbers shown."
+            exact = f"{words} With more digits, {asked} = {text.numbers(step.total)}."
+            return self._accept(Diagnosis(True, exact, {}), f"{words} With more digits:")
+        complete = self._complete(k, step)
+        if complete is not None and agrees(given, complete):
+            words = (
+                f"That is the complete {asked}, with every arrow from {self._names[step.node]} "
+                "counted. Not all of them have been followed yet: give the total so far, up to "
+                "and including the lit arrow."
+            )
+            return self._try_again(Diagnosis(False, words, {}), words)
+        if not verdict.causes and not same_shape(given, step.total):
+            return self._try_again(verdict, f"{verdict.message} {_how_to_type(step)}")
+        self._missed, self.message = True, f"✗ {verdict.message}"
         return verdict
 
     def reveal(self) -> None:
@@ -94,6 +113,21 @@ class Quiz(Live, Canvas):
         if self.done:
             raise RuntimeError("The quiz is over. Call restart() to take it again.")
         return self._asked[self.index]
+
+    def _accept(self, verdict: Diagnosis, words: str) -> Diagnosis:
+        self.score += not self._missed
+        self._ask(self.index + 1, f"✓ {words} {self._current()[1].sentence}")
+        return verdict
+
+    def _try_again(self, verdict: Diagnosis, words: str) -> Diagnosis:
+        """Reply to an answer that is no mistake in calculus, and so costs nothing."""
+        self.message = words.strip()
+        return replace(verdict, message=self.message)
+
+    def _complete(self, k: int, step: Step) -> Data | None:
+        """The node's whole gradient, if more arrows add to it after this step."""
+        later = [s.total for s in self._timeline.steps[k + 1 :] if s and s.node is step.node]
+        return later[-1] if later else None
 
     def _ask(self, index: int, message: str) -> None:
         timeline = self._timeline
@@ -122,14 +156,12 @@ class Quiz(Live, Canvas):
         name, asked = self._names[step.node], step.writes.text
         if step.edge is None:
             return f"The backward pass starts at the output. What is {asked}?"
-        rest = self._timeline.steps[k + 1 :]
-        if any(later and later.node is step.node for later in rest):
+        if self._complete(k, step) is not None:
             asked += " so far, before its other arrows"
         elif self._timeline.numbers(step.node, k)[1] is not None:
             asked += " now"
-        form = f" Type it in brackets ({text.shape(step.node.shape)})." * bool(step.node.shape)
-        giver = self._names[step.edge[0]]
-        return f"Go back along the lit arrow, from {giver} to {name}. What is {asked}?{form}"
+        route = f"Go back along the lit arrow, from {self._names[step.edge[0]]} to {name}."
+        return f"{route} What is {asked}? {_how_to_type(step)}".strip()
 
     def _on_message(self, widget: object, content: dict[str, Any], buffers: object) -> None:
         if content["index"] != self.index:
@@ -143,8 +175,20 @@ class Quiz(Live, Canvas):
             self.message = f"{type(error).__name__}: {error}"
 
 
-def quiz(y: Value) -> Quiz:
+def _how_to_type(step: Step) -> str:
+    """A pattern in the shape of a tensor's gradient. A scalar needs none."""
+    shape = step.node.shape
+    if not shape:
+        return ""
+    pattern = str(np.zeros(shape, int).tolist()).replace("0", "#")
+    rows = " row by row" if len(shape) > 1 else ""
+    return f"Type it{rows} as {pattern}, with a number for each #."
+
+
+def quiz(y: Value | Problem) -> Quiz:
     """Predict each step of the backward pass, and hear why a wrong prediction is wrong."""
+    if isinstance(y, Problem):
+        y = y.output
     order = checked_order(y)
     if len(order) > MAX_BOXES:
         raise TooLargeError(

@@ -88,6 +88,81 @@ def test_small_tensors_are_asked_for_and_large_ones_filled_in():
     assert quiz.answer("[20, 20]") and quiz.done
 
 
+def at_question(y, index):
+    quiz = tg.quiz(y)
+    for _ in range(index):
+        quiz.reveal()
+    return quiz
+
+
+@pytest.mark.parametrize(
+    "f, x, worked",
+    [
+        (tg.tanh, 3, 1 - 0.9951**2),
+        (tg.tanh, 3, "0.00978"),
+        (tg.tanh, 6, 0),  # shown as 1.000
+        (tg.sigmoid, 7, 0.9991 * (1 - 0.9991)),
+        (tg.exp, 123.456, np.exp(123.5)),
+        (tg.sin, 3.14159, np.cos(3.142)),
+        (tg.cos, 3.14159, -np.sin(3.142)),
+    ],
+)
+def test_work_from_the_numbers_shown_is_right(f, x, worked):
+    quiz = at_question(f(Value(x)), 1)
+    assert quiz.answer(worked).correct and quiz.score == 1 and quiz.message.startswith("✓")
+
+
+def test_rounding_is_allowed_for_in_tensors_and_in_a_total_that_nearly_cancels():
+    quiz = at_question(tg.tanh(Value([3, -0.5])).sum(), 2)
+    assert quiz.answer([1 - 0.9951**2, 1 - 0.4621**2]).correct
+    x = Value(2)
+    assert at_question(x * 1.23456 + x * -1.23149, 4).answer(1.235 - 1.231).correct
+
+
+@pytest.mark.parametrize(
+    "x, wrong", [(3, 0.0097), (3, 0.01), (3, -0.009776), (3, 1 - 0.9951), (3, 0), (6, -2.458e-5)]
+)
+def test_the_allowance_for_rounding_lets_no_other_answer_in(x, wrong):
+    assert not at_question(tg.tanh(Value(x)), 1).answer(wrong).correct
+
+
+@pytest.mark.parametrize("index, complete", [(4, -18), (6, -64)])
+def test_the_complete_gradient_given_too_soon_is_told_so_and_costs_nothing(scope, index, complete):
+    quiz = at_question(scope["y"], index)
+    assert not quiz.answer(complete).correct
+    assert quiz.message.startswith("That is the complete ∂y/∂") and quiz.index == index
+    assert quiz.answer(ANSWERS[index]).correct and quiz.score == 1
+
+
+def test_a_matrix_question_shows_its_form_and_a_slip_of_form_costs_nothing():
+    quiz = at_question((Value(np.ones((2, 3))) * [[1, 2, 3], [4, 5, 6]]).sum(), 2)
+    form = "[[#, #, #], [#, #, #]]"
+    assert form in quiz.question
+    for slip in "[1, 2, 3, 4, 5, 6]", "1 2 3 4 5 6", "[1 2 3; 4 5 6]", "[[1, 2, 3], [4, 5, 6]", "1":
+        assert not quiz.answer(slip).correct
+        assert form in quiz.message and "✗" not in quiz.message
+    assert quiz.answer("[[1, 2, 3], [4, 5, 6]]").correct and quiz.score == 1
+
+
+def test_a_wrong_shape_that_a_known_mistake_gives_does_cost():
+    quiz = at_question((np.ones((2, 2)) + Value([1, 2])).sum(), 2)
+    assert "broadcast-unsummed" in quiz.answer("[[1, 1], [1, 1]]").mistakes
+    assert quiz.answer("[2, 2]").correct and quiz.score == 0
+
+
+@pytest.mark.parametrize("level", [1, 2, 3, 4])
+def test_a_problem_can_be_taken_as_a_quiz(level):
+    problem = tg.problem("Ada", level)
+    quiz = tg.quiz(problem)
+    assert quiz.svg == tg.quiz(problem.output).svg
+    questions = []
+    while not quiz.done:
+        assert not quiz.answer(123456).correct
+        questions.append(quiz.question)
+        quiz.reveal()
+    assert any(f"∂y/∂{problem.wrt.label}" in question for question in questions)
+
+
 def test_bad_outputs():
     x = Value(1)
     for y, error in [

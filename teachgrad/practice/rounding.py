@@ -1,0 +1,52 @@
+"""What right working gives when it starts from a drawing's rounded numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from .. import text
+from ..engine.data import Data, allow_nonfinite
+from ..engine.op import numpy_style
+from ..show.frames import is_small
+from .rerun import Arrow
+
+
+@dataclass(frozen=True)
+class ReadArrow(Arrow):
+    """An arrow with the numbers that were read off the screen in place of its node's own."""
+
+    read_args: list[Data]
+    read_out: Data
+
+    @property
+    def args(self) -> list[Data]:
+        return self.read_args
+
+    @property
+    def out(self) -> Data:
+        return self.read_out
+
+
+def as_shown(x: Data) -> Data:
+    """The numbers that a box shows. A large tensor shows none, and is left as it is."""
+    if np.ndim(x) and not is_small(np.shape(x)):
+        return x
+    shown = [float(text.number(n).replace("−", "-")) for n in np.ravel(x)]
+    return np.reshape(shown, np.shape(x))[()]
+
+
+def worked_totals(e: Arrow, before: Data | None) -> list[Data]:
+    """`before` plus what the arrow passes back, with each number either exact or as shown."""
+    starts = [0.0] if before is None else [before, as_shown(before)]
+    with allow_nonfinite():
+        shares = [share for share in _shares(e) if np.isfinite(share).all()]
+    return [start + x for start in starts for share in shares for x in (share, as_shown(share))]
+
+
+def _shares(e: Arrow) -> Iterator[Data]:
+    args = [as_shown(x) for x in e.args]
+    outs = [e.out, as_shown(e.out), numpy_style(e.node.op(*args))]  # the last is worked out afresh
+    for numbers in product([e.upstream, as_shown(e.upstream)], [e.args, args], outs):
+        yield ReadArrow(e.node, e.i, *numbers).right
