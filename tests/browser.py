@@ -57,13 +57,32 @@ class Lab:
 
     def run(self, *cells, **options):
         """Open a new notebook that holds these code cells."""
+        return self.open(self.write(*cells), **options)
+
+    def write(self, *cells):
+        """Make a notebook that holds these code cells, and return its name."""
         name = f"{secrets.token_hex(4)}.ipynb"
         notebook = nbformat.v4.new_notebook(
             cells=[nbformat.v4.new_code_cell(cell) for cell in cells],
             metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
         )
         nbformat.write(notebook, self.folder / name)
-        return self.open(name, **options)
+        return name
+
+    def open_classic(self, name, run=True):
+        """Open a notebook in nbclassic, a front end that has none of JupyterLab's classes."""
+        from nbclassic import nbclassic_path
+
+        page = self.browser.new_page(viewport={"width": 1366, "height": 900})
+        page.set_default_timeout(90_000)
+        page.goto(f"{self.url}{nbclassic_path()}/notebooks/{name}?token={self.token}")
+        page.wait_for_function(
+            "window.Jupyter?.notebook?.kernel?.widget_manager"
+            " && Jupyter.notebook.kernel.info_reply.status"
+        )
+        if run:
+            page.evaluate("Jupyter.notebook.execute_all_cells()")
+        return page
 
     @staticmethod
     def command(page, name, **args):

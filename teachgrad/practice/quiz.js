@@ -7,15 +7,14 @@ function quiz(el, model) {
   const field = make("input", form, { type: "text", autocomplete: "off" });
   const feedback = make("div", view.footer, { className: "tg-sentence tg-origin" });
   // The index lets the kernel ignore a second press that was meant for the previous question.
-  const tell = (action) => model.send({ action, answer: field.value, index: model.get("index") });
+  const tell = (action) => {
+    model.send({ action, answer: field.value, index: model.get("index") });
+    (model.get("focus_on") ? field : view.root).focus({ preventScroll: true });
+  };
   button(form, "Check", "Check", () => tell("answer"));
   button(form, "Reveal", "Reveal", () => tell("reveal"));
   const again = button(view.footer, "Start again", "Start again", () => tell("restart"));
-  field.onkeydown = (event) => {
-    event.stopPropagation();
-    if (event.key === "Enter") tell("answer");
-  };
-  form.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the keys
+  takeKeys(field, { Enter: () => tell("answer") });
   field.setAttribute("aria-label", "Your answer");
   field.style.cssText = `flex: 0 1 22em; font: inherit; color: inherit; padding: 2px 6px;
     background: var(--jp-layout-color1, white); border: 1px solid #94a3b8; border-radius: 4px`;
@@ -25,10 +24,13 @@ function quiz(el, model) {
   follow(model, ["index"], () => (field.value = ""));
   follow(model, ["question", "message", "focus_on"], () => {
     const key = model.get("focus_on");
-    question.textContent = model.get("question");
-    feedback.textContent = model.get("message");
+    const focused = view.root.matches(":focus-within");
+    say(question, model.get("question"));
+    say(feedback, model.get("message"));
     form.style.display = key ? "" : "none";
     again.style.display = key ? "none" : "";
+    // Not to "Start again", where one Enter too many would clear the score.
+    if (focused) (key ? field : view.root).focus({ preventScroll: true });
     if (key) view.reveal(key);
   });
 }

@@ -11,6 +11,38 @@ function button(parent, text, title, onclick) {
   return element;
 }
 
+// Sets an element's text so that lines break only at spaces, and not inside ∂y/∂a or 1e−5.
+function say(element, text) {
+  element.replaceChildren();
+  for (const piece of text.split(/(\s+)/)) {
+    if (piece.trim()) make("span", element, { className: "tg-word", textContent: piece });
+    else element.append(piece);
+  }
+}
+
+// Takes these keys, pressed alone, from the notebook. An action returns false to pass its key on.
+function takeKeys(element, actions) {
+  element.addEventListener("keydown", (event) => {
+    if (event.shiftKey || event.ctrlKey || event.altKey || event.metaKey || event.isComposing) return;
+    if (!actions[event.key] || actions[event.key]() === false) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  });
+}
+
+// Notebooks ignore their shortcuts while a text field has the focus, or in some, any part of a
+// widget. So Esc, and the keys that run a cell or save, first give the focus back to the cell.
+function yieldKeys(root) {
+  root.addEventListener("keydown", ({ key, target, shiftKey, ctrlKey, altKey, metaKey }) => {
+    const runs = key === "Enter" && (shiftKey || ctrlKey || altKey || metaKey);
+    const saves = key === "s" && (ctrlKey || metaKey);
+    if (!runs && !saves && key !== "Escape") return;
+    const outside = (root.closest(".tg-live") ?? root).parentElement;
+    outside.closest("[tabindex]")?.focus({ preventScroll: true });
+    if (saves) setTimeout(() => target.focus({ preventScroll: true }));
+  });
+}
+
 function send(model, name, value) {
   model.set(name, value);
   model.save_changes();
@@ -64,14 +96,23 @@ function panAndZoom(svg, tools) {
     event.preventDefault();
     zoom(Math.exp(Math.max(-30, Math.min(30, event.deltaY)) / 100), at(event.clientX, event.clientY));
   };
-  let grabbed = null;
-  svg.onpointerdown = (event) => (grabbed = at(event.clientX, event.clientY));
-  svg.onpointerup = svg.onpointerleave = () => (grabbed = null);
-  svg.onpointermove = (event) => {
-    if (!grabbed) return;
-    const { x, y } = at(event.clientX, event.clientY);
-    view([box[0] + grabbed.x - x, box[1] + grabbed.y - y, box[2], box[3]]);
+  let press = null; // where the button went down, on the screen and in the picture
+  let dragged = false;
+  svg.onpointerdown = ({ button, clientX, clientY }) => {
+    press = button === 0 ? { clientX, clientY, point: at(clientX, clientY) } : null;
+    dragged = false;
   };
+  svg.onpointerup = svg.onpointercancel = () => (press = null);
+  svg.onpointermove = ({ buttons, pointerId, clientX, clientY }) => {
+    if (!press || !buttons) return;
+    dragged ||= Math.hypot(clientX - press.clientX, clientY - press.clientY) > 4; // not a shaky click
+    if (!dragged) return;
+    svg.setPointerCapture(pointerId);
+    const { x, y } = at(clientX, clientY);
+    view([box[0] + press.point.x - x, box[1] + press.point.y - y, box[2], box[3]]);
+  };
+  // The browser ends a drag with a click.
+  svg.addEventListener("click", (event) => dragged && event.stopImmediatePropagation(), true);
   return (key) => {
     const part = svg.querySelector(`[data-part="${key}"]`);
     const seen = svg.getBoundingClientRect();
@@ -85,20 +126,16 @@ function panAndZoom(svg, tools) {
   };
 }
 
-// Boxes can be selected by mouse or keyboard. Selecting one again lets it go.
+// Boxes can be selected by mouse or keyboard. A second click, or one elsewhere, ends a selection.
 function selection(svg, model) {
-  const nodes = [...svg.querySelectorAll("[data-node]")];
-  for (const node of nodes.filter((node) => model.get("selectable").includes(node.dataset.node))) {
+  const toggle = (key) => send(model, "selected", model.get("selected") === key ? "" : key);
+  svg.onclick = (event) => toggle(event.target.closest("[role=button]")?.dataset.node ?? "");
+  for (const node of svg.querySelectorAll("[data-node]")) {
     const key = node.dataset.node;
-    const toggle = () => send(model, "selected", model.get("selected") === key ? "" : key);
+    if (!model.get("selectable").includes(key)) continue;
     node.setAttribute("tabindex", 0);
     node.setAttribute("role", "button");
-    node.onclick = toggle;
-    node.onkeydown = (event) => {
-      if (event.key !== "Enter") return;
-      event.stopPropagation();
-      toggle();
-    };
+    takeKeys(node, { Enter: () => toggle(key), " ": () => toggle(key) });
   }
 }
 
@@ -108,6 +145,9 @@ function canvas(el, model) {
   const footer = make("div", root);
   const detail = make("div", root, { className: "tg-detail" });
   const self = { root, footer };
+  root.tabIndex = -1;
+  takeKeys(root, { Escape: () => model.get("selected") !== "" && send(model, "selected", "") });
+  yieldKeys(root);
 
   follow(model, ["picture"], () => {
     stage.innerHTML = model.get("picture"); // painted by teachgrad, with users' words escaped

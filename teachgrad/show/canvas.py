@@ -16,8 +16,9 @@ def asset(name: str) -> str:
 
 
 def module(script: str, main: str) -> str:
-    """A script as the module that anywidget loads."""
-    return f"{script}\nexport default {{ render({{ el, model }}) {{ {main}(el, model); }} }};"
+    """A script as the module that anywidget loads. `main` may return a function to clean up."""
+    render = f"const end = {main}(el, model); if (typeof end === 'function') return end;"
+    return f"{script}\nexport default {{ render({{ el, model }}) {{ {render} }} }};"
 
 
 class Canvas(anywidget.AnyWidget):

@@ -33,14 +33,15 @@ function stepper(el, model) {
   for (const words of [sentence, origin]) words.setAttribute("aria-live", "polite");
 
   view.root.tabIndex = 0;
-  view.root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the keys
-  view.root.onkeydown = (event) => {
-    const to = { ArrowLeft: index() - 1, ArrowRight: index() + 1, Home: 0, End: last }[event.key];
-    if (to === undefined) return;
-    event.preventDefault();
-    event.stopPropagation();
-    jump(to);
-  };
+  takeKeys(view.root, {
+    ArrowLeft: () => jump(index() - 1),
+    ArrowRight: () => jump(index() + 1),
+    Home: () => jump(0),
+    End: () => jump(last),
+  });
+  // The picture lights either a step or a selection, so each ends the other.
+  model.on("change:index", () => model.get("selected") && send(model, "selected", ""));
+  model.on("change:selected", () => model.get("selected") && pause());
 
   follow(model, ["index", "selected"], () => {
     const k = index();
@@ -60,15 +61,14 @@ function stepper(el, model) {
 
     bar.value = k;
     counter.textContent = `Step ${k} of ${last}`;
-    sentence.textContent = beats[k].sentence;
+    say(sentence, beats[k].sentence);
     back.setAttribute("aria-disabled", k === 0);
     next.setAttribute("aria-disabled", k === last);
     const terms = sources.map((beat) => `• ${beat.term}`).join("\n");
-    origin.textContent = !selected
-      ? "Click a box to see where its gradient came from."
-      : terms
-        ? `The selected box's gradient so far is the sum of:\n${terms}`
-        : "No gradient has reached the selected box yet.";
+    const sum = terms
+      ? `The selected box's gradient so far is the sum of:\n${terms}`
+      : "No gradient has reached the selected box yet.";
+    say(origin, selected ? sum : "Click a box to see where its gradient came from.");
     origin.classList.toggle("tg-hint", !selected);
   });
 }

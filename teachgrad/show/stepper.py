@@ -14,6 +14,7 @@ from .picture import Live
 from .timeline import Timeline
 
 SCRIPT = asset("canvas.js") + asset("stepper.js")
+PLAYED = ("sentence", "patch", "lit", "box", "term", "clears")  # the fields that the script reads
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -46,6 +47,7 @@ class Stepper(Live, Canvas):
     """`.index` is the number of steps taken, from 0 to `.last`. Set it to move."""
 
     _esm = module(SCRIPT, "stepper")
+    _needs_kernel = False
 
     index = traitlets.Int(0).tag(sync=True)
     beats = traitlets.Unicode().tag(sync=True)  # JSON
@@ -54,7 +56,7 @@ class Stepper(Live, Canvas):
         self._timeline, self.last = timeline, len(timeline.beats) - 1
         self._nodes: dict[str, Any] = {key: node for node, key in timeline.painter.keys.items()}
         super().__init__(
-            beats=json.dumps([beat._asdict() for beat in timeline.beats]),
+            beats=json.dumps([{name: getattr(b, name) for name in PLAYED} for b in timeline.beats]),
             picture=timeline.svg(0),
             selectable=[key for key, node in self._nodes.items() if node.needs_grad or node.shape],
         )
@@ -76,10 +78,7 @@ class Stepper(Live, Canvas):
         state |= {"index": 0, "selected": "", "detail": ""}
         data = json.dumps(state).replace("<", "\\u003c")  # no label can close the script
         page = PAGE.format(css=asset("canvas.css"), script=SCRIPT, state=data)
-        Path(path).write_text(page, encoding="utf-8")
-
-    def _still(self) -> str:
-        return self._timeline.svg(self.last)
+        Path(path).expanduser().write_text(page, encoding="utf-8")
 
     def __repr__(self) -> str:
         name = self._timeline.painter.name(self._timeline.output)
@@ -102,5 +101,9 @@ class Stepper(Live, Canvas):
 
 
 def stepper(y: Value, wrt: Value | None = None, *, lr: float | None = None) -> Stepper:
-    """Watch `tg.steps(y, wrt)` on the drawing. With `lr`, an update and the next round follow."""
+    """Watch `tg.steps(y, wrt)` on the drawing.
+
+    With `lr`, an update and a second round follow. That round replays the recorded graph, so it
+    takes the same branch of any Python `if` as the first.
+    """
     return Stepper(Timeline(y, wrt, lr))

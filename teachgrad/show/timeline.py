@@ -1,9 +1,11 @@
 """The steps of a graph as changes to one picture. Each holds only its change, to save memory."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import text
 from ..engine import Value
+from ..engine.data import Data
 from ..engine.errors import DomainError, TooLargeError
 from ..engine.sweeps import require_value, variables
 from ..explain.rules import has_local
@@ -15,6 +17,8 @@ from .frames import Painter
 from .layout import lay_out, paint
 from .sketch import Frame, merge
 
+Numbers = Mapping[Value, Data | None]  # None is not computed yet
+
 
 class Beat(NamedTuple):
     """What the picture does at one step."""
@@ -25,6 +29,8 @@ class Beat(NamedTuple):
     box: str = ""  # the key of the box that gains a term in its gradient
     term: str = ""  # that term, in words
     clears: bool = False  # do the gradients start afresh here?
+    values: Numbers = {}  # the numbers that the patch writes
+    grads: Numbers = {}
 
 
 class Timeline:
@@ -51,10 +57,10 @@ class Timeline:
         self.output, self._wrt = diagram.order[-1], wrt
         self.painter = Painter(diagram)
         self.steps: list[Step | None] = []
-        self.beats = [Beat("Only the inputs are known. Press Next to compute the rest.", {}, {})]
-        self._starts = {x: x.numbers for x in diagram.order if not x.inputs}
         first_round = steps(self.output, wrt)
-        self.first = self.painter.outlines() | self._blank()
+        outlines = self.painter.outlines()
+        start = self._blank("Only the inputs are known. Press Next to compute the rest.")
+        self.first, self.beats = outlines | start.patch, [start._replace(patch={})]
         self._add_round(first_round)
         if lr is not None:
             self._add_update(lr)
@@ -73,25 +79,20 @@ class Timeline:
 
     def numbers(self, node: Value, index: int) -> tuple[Any, Any]:
         """A node's value and gradient at one step. None is not computed yet."""
-        value, grad = self._starts.get(node), None
-        for beat, step in zip(self.beats[1 : index + 1], self.steps, strict=False):
-            if beat.clears:
-                value, grad = None if node.inputs else node.numbers, None
-            elif not step and self.painter.keys[node] in beat.lit and not node.inputs:
-                value = node.numbers  # its update
-            elif step and step.node is node:
-                value, grad = (step.total, grad) if step.kind == "forward" else (value, step.total)
+        value = grad = None
+        for beat in self.beats[: index + 1]:
+            value, grad = beat.values.get(node, value), beat.grads.get(node, grad)
         return value, grad
 
-    def _blank(self) -> Frame:
-        """Only the leaves' values."""
+    def _blank(self, sentence: str) -> Beat:
+        """The start of a round, with only the leaves' values."""
+        values = {x: None if x.inputs else x.numbers for x in self.painter.diagram.order}
         frame: Frame = {}
-        for node in self.painter.diagram.order:
-            frame |= self.painter.value(node, None if node.inputs else node.numbers)
-            frame |= self._derivative(node, None)
+        for node, data in values.items():
+            frame |= self.painter.value(node, data) | self._derivative(node, None)
             for i in range(len(node.inputs)):
                 frame |= self.painter.local(node, i, None) if has_local(node, i) else {}
-        return frame
+        return Beat(sentence, frame, {}, clears=True, values=values, grads=dict.fromkeys(values))
 
     def _derivative(self, node: Value, data: Any) -> Frame:
         pair = (self.output, node) if self._wrt is None else (node, self._wrt)
@@ -107,7 +108,8 @@ class Timeline:
             node = step.node
             if step.kind == "forward":
                 lit = painter.light([node], [(node, i) for i in range(len(node.inputs))])
-                self._add(Beat(step.sentence, painter.value(node, step.total), lit), step)
+                patch = painter.value(node, step.total)
+                self._add(Beat(step.sentence, patch, lit, values={node: step.total}), step)
                 continue
             patch, term = self._derivative(node, step.total), step.sentence
             if step.edge:
@@ -119,7 +121,8 @@ class Timeline:
                     working = f"{text.number(step.upstream)} × {text.factor(step.local)}"
                 term = f"from {giver}: {working} = {text.numbers(step.contribution)}"
             lit = painter.light([node], [step.edge] if step.edge else [])
-            self._add(Beat(step.sentence, patch, lit, painter.keys[node], term), step)
+            key = painter.keys[node]
+            self._add(Beat(step.sentence, patch, lit, key, term, grads={node: step.total}), step)
 
     def _add_update(self, lr: float) -> None:
         painter, before = self.painter, self.output.item()
@@ -131,10 +134,13 @@ class Timeline:
                 f"Update: {name} moves against its gradient, to {text.numbers(old)} − "
                 f"{text.number(lr)} × {text.factor(grads[p])} = {text.numbers(p.numbers)}."
             )
-            self._add(Beat(sentence, painter.value(p, p.numbers), painter.light([p])))
-        self._add(
-            Beat("Round 2: clear the gradients, and go again.", self._blank(), {}, clears=True)
+            patch = painter.value(p, p.numbers)
+            self._add(Beat(sentence, patch, painter.light([p]), values={p: p.numbers}))
+        sentence = (
+            "Round 2: clear the gradients, and replay the same graph. Your code is not run "
+            "again, so where it has an “if”, this replays the recorded branch."
         )
+        self._add(self._blank(sentence))
         try:
             self._add_round(steps(self.output.forward()))
         except DomainError as error:

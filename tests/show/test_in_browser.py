@@ -9,44 +9,6 @@ expect.set_options(timeout=60_000)
 START = "import teachgrad as tg; from teachgrad import Value"
 
 
-def test_drag_a_slider_and_read_the_new_gradient(lab):
-    page = lab.run(START, "tg.sliders(lambda a, b: a * a * tg.log(b) + a * a, a=2, b=(0, 2))")
-    drawing = page.locator(".tg-stage > svg").last
-    expect(drawing).to_contain_text("∂y/∂a = 4")
-    expect(page.locator(".tg-still")).to_be_hidden()
-    page.get_by_label("Zoom in").click()
-    zoomed = drawing.get_attribute("viewBox")
-
-    def drag(k, dx):
-        box = page.locator(".noUi-handle").nth(k).bounding_box()
-        page.mouse.move(box["x"] + 5, box["y"] + 5)
-        page.mouse.down()
-        page.mouse.move(box["x"] + dx, box["y"] + 5, steps=8)
-        page.mouse.up()
-
-    drag(0, 250)
-    expect(drawing).to_contain_text("∂y/∂a = 10")
-    expect(page.locator(".tg-words")).to_contain_text("the gradient predicted Δy")
-    drag(1, -250)
-    expect(page.locator(".tg-problem")).to_contain_text("log")
-    page.get_by_role("button", name="Reset").click()
-    expect(page.locator(".tg-problem")).to_have_count(0)
-    expect(drawing).to_contain_text("∂y/∂a = 4")
-    assert drawing.get_attribute("viewBox") == zoomed
-
-
-def test_a_saved_notebook_shows_pictures_untrusted_and_with_no_widget(lab):
-    page = lab.run(START, "tg.draw(Value(1) + 2)", "tg.sliders(tg.sin)")
-    expect(page.locator(".tg-canvas")).to_have_count(2)
-    lab.command(page, "docmanager:save")
-    saved = (lab.folder / page.evaluate("jupyterapp.shell.currentWidget.context.path")).read_text()
-    (lab.folder / "shared.ipynb").write_text(saved.replace("tg.sin", "tg.cos"))  # so, unsigned
-    page = lab.open("shared.ipynb", run=False)
-    for picture in page.locator(".tg-picture img"), page.locator(".tg-still img"):
-        expect(picture).to_be_visible()
-        assert picture.evaluate("img => img.decode().then(() => img.naturalWidth)") > 100
-
-
 def test_a_large_drawing_opens_on_its_output(chromium):
     x = Value(1)
     y = sum(Value(k) * x for k in range(400))

@@ -4,6 +4,7 @@ from pictures import geometry, lines
 
 import teachgrad as tg
 from teachgrad import Value
+from teachgrad.show.timeline import Timeline
 
 
 def test_the_drawing_fills_in_and_never_moves():
@@ -30,6 +31,34 @@ def test_a_learning_rate_adds_a_round_on_a_copy():
     stepper.index = stepper.last
     assert {"w = 1.5", "loss = 2.25", "∂loss/∂w = 3"} <= set(lines(stepper.svg))
     assert (w.data, w.grad, loss.data) == (3, 0, 9)
+
+
+def test_the_second_round_says_that_it_replays_the_recorded_branch():
+    w = Value(1)
+    stepper = tg.stepper(w * w if w > 0 else -w, lr=1)
+    stepper.index = 6
+    assert "w = −1" in lines(stepper.svg) and "replays the recorded branch" in stepper.sentence
+
+
+def test_each_step_has_the_numbers_that_its_picture_shows():
+    w = Value(3)
+    timeline = Timeline(w * w, lr=0.25)
+    w, y = timeline.painter.diagram.order
+    steps = range(len(timeline.beats))
+    assert [timeline.numbers(w, k) for k in steps] == [
+        *[(3, None)] * 3,
+        *[(3, 3), (3, 6), (1.5, 6)],
+        *[(1.5, None)] * 3,
+        *[(1.5, 1.5), (1.5, 3), (1.5, 3)],
+    ]
+    assert [timeline.numbers(y, k)[0] for k in steps] == [None, *[9] * 5, None, *[2.25] * 5]
+
+
+def test_a_page_is_saved_under_the_home_folder(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    tg.stepper(Value(3) * 2).save("~/lecture.html")
+    assert (tmp_path / "lecture.html").exists()
 
 
 def test_heat_maps_follow_the_step():
