@@ -12,6 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from textwrap import TextWrapper
 from types import FrameType
 from typing import Any, Self, TypeVar
 
@@ -46,7 +47,10 @@ class Unfinished(AssertionError):
         self.message = message
 
     def _render_traceback_(self) -> list[str]:  # what IPython shows in place of a traceback
-        return [f"{self.sign.format(self.task)} {self.message}"]
+        lines = f"{self.sign.format(self.task)} {self.message}".split("\n")
+        wrap = TextWrapper(88, break_long_words=False, break_on_hyphens=False).fill
+        # Jupyter would break lines inside words. An indented line is code, and stays whole.
+        return ["\n".join(line if line.startswith(" ") else wrap(line) for line in lines)]
 
 
 class WrongAnswer(Unfinished):

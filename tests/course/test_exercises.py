@@ -14,6 +14,7 @@ Wrong answers meet only the checks that a student sees. Right ones meet the hidd
 """
 
 import ast
+import csv
 import linecache
 import re
 import tomllib
@@ -155,6 +156,18 @@ def test_in_a_kernel_only_checks_fail_and_run_all_goes_on():
     assert not problem
     outcomes = zip(runs, ended, strict=True)
     assert not [(c.id, out) for (c, failure), out in outcomes if (out and out.name) != failure]
+
+
+@pytest.mark.parametrize(
+    "key", [[], ["--key", COURSE / "solutions"]], ids=["alone", "with the key"]
+)
+def test_a_notebook_from_the_first_release_is_graded_rightly(command, tmp_path, key):
+    """Exercise notebooks are a stored format. If this fails, never change the stored file."""
+    command("check", HERE / "stored/exercise-3-of-0.1.0.ipynb", *key, "--csv", tmp_path / "m.csv")
+    [row] = csv.DictReader((tmp_path / "m.csv").read_text("utf-8-sig").splitlines())
+    marks = [mark for column, mark in row.items() if column.startswith("task ")]
+    assert marks == ["passed", "wrong", "passed", "not attempted", "passed"]
+    assert "activation-skipped" in row["mistakes"]
 
 
 def test_every_lesson_has_three_to_six_tasks_with_names_of_their_own():
