@@ -1,5 +1,6 @@
 """Run the lessons and store their outputs: `python tools/refresh.py [NOTEBOOK...]`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,10 @@ def refresh(path: Path) -> None:
     ).execute()
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
-            # Without its kernel a widget shows only an error. Its still picture stays.
-            output.get("data", {}).pop(WIDGET, None)
+            data = output.get("data", {})
+            data.pop(WIDGET, None)  # it is of no use without its kernel. Its still picture stays
+            if "text/html" in data:  # a widget's id is new on every run
+                data["text/html"] = re.sub(r' data-widget="\w+"', "", data["text/html"])
         if "outputs" in cell:  # a progress bar leaves an empty output
             cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     notebook.metadata = {

@@ -26,7 +26,6 @@ from ..learn.descent import descend
 from ..learn.progress import Transient, in_notebook
 from ..learn.twins import Model, copy_model
 from . import plots
-from .canvas import asset
 from .picture import Live
 from .plane import Plane
 
@@ -74,12 +73,8 @@ class Watch(Live, ipywidgets.VBox):  # type: ignore[misc]
         # Linked in the browser: through a busy kernel, late ticks would undo a drag.
         ipywidgets.jslink((self.play, "value"), (self.slider, "index"))
         self.slider.observe(lambda _: self._show(), "value")
-        style = ipywidgets.HTML(f"<style>{asset('canvas.css')}</style>")
         self._words = ipywidgets.Label()
-        super().__init__(
-            [self._image, ipywidgets.HBox([self.play, self.slider, style]), self._words]
-        )
-        self.add_class("tg-canvas")  # the style sheet hides the still picture under this class
+        super().__init__([self._image, ipywidgets.HBox([self.play, self.slider]), self._words])
         self._show()
 
     @property
