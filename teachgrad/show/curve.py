@@ -8,7 +8,7 @@ import numpy as np
 from .. import text
 from ..engine.data import Data
 from .frames import INK, LINE, LIT, SOFT
-from .sketch import Frame
+from .sketch import SMALL, Frame, text_width
 
 WIDTH, HEIGHT = 290, 160  # of the area inside the axes
 BLUE = "#2563eb"
@@ -19,8 +19,8 @@ def _label(key: str, x: int, y: int, anchor: str, colour: str = SOFT) -> str:
     return f'<text data-part="{key}" {place}>{{{key}:text}}</text>'
 
 
-TEMPLATE = f"""<svg xmlns="http://www.w3.org/2000/svg" width="370" height="212" \
-viewBox="-68 -26 370 212" font-family="Helvetica,Arial,sans-serif" font-size="12" role="img" \
+TEMPLATE = f"""<svg xmlns="http://www.w3.org/2000/svg" width="370" height="240" \
+viewBox="-68 -42 370 240" font-family="Helvetica,Arial,sans-serif" font-size="12" role="img" \
 aria-label="The output against the input being moved, with its tangent">
 <rect width="{WIDTH}" height="{HEIGHT}" fill="none" stroke="{LINE}"/>
 <svg width="{WIDTH}" height="{HEIGHT}" fill="none">
@@ -31,8 +31,8 @@ aria-label="The output against the input being moved, with its tangent">
 </svg>
 {_label("top", -5, 9, "end")}{_label("bottom", -5, HEIGHT, "end")}
 {_label("left", 0, HEIGHT + 16, "start")}{_label("right", WIDTH, HEIGHT + 16, "end")}
-{_label("x", WIDTH // 2, HEIGHT + 18, "middle", INK)}{_label("y", 0, -9, "start", BLUE)}
-{_label("slope", WIDTH, -9, "end", LIT)}
+{_label("x", WIDTH // 2, HEIGHT + 32, "middle", INK)}{_label("y", 0, -9, "start", BLUE)}
+{_label("slope", WIDTH, -26, "end", LIT)}
 </svg>"""
 
 
@@ -52,8 +52,8 @@ class Curve:
         self._fixed: Frame = {key: {"text": text.number(end)} for key, end in ends.items()} | {
             "curve": {"d": "".join(moves)},
             "zero": {"d": f"M{self._point(self.left, 0)}H{WIDTH}"},
-            "x": {"text": x_name[:24]},
-            "y": {"text": y_name[:16]},
+            "x": _name(x_name),
+            "y": _name(y_name),
         }
 
     def frame(self, x: float, y: float, slope: float) -> Frame:
@@ -71,6 +71,13 @@ class Curve:
         across = (float(x) - self.left) / (self.right - self.left or 1) * WIDTH
         down = (self.top - float(y)) / (self.top - self.bottom) * HEIGHT
         return f"{across:.1f},{min(max(down, -1e4), 1e4):.1f}"
+
+
+def _name(name: str) -> dict[str, str]:
+    """A whole name, in smaller type if it needs that to fit."""
+    name = text.printable(name)
+    size = SMALL.size * min(1, WIDTH / max(text_width(name, SMALL), 1))
+    return {"text": name, "font-size": f"{size:.1f}"}
 
 
 def _y_range(ys: Data) -> tuple[float, float]:

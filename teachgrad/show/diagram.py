@@ -41,7 +41,10 @@ class Link(NamedTuple):
 
 
 class Diagram:
-    """The boxes and links to draw. With `fold=False`, groups stay open however large they are."""
+    """The boxes and links to draw. With `fold=False`, groups stay open however large they are.
+
+    `unused` are inputs to draw as well, though the outputs do not depend on them.
+    """
 
     def __init__(
         self,
@@ -49,14 +52,15 @@ class Diagram:
         depth: int | None = None,
         fold: bool = True,
         scopes: Sequence[Mapping[str, Any]] | None = None,
+        unused: Sequence[Value] = (),
     ) -> None:
         self.outputs = list(dict.fromkeys(outputs))
         self.output = self.outputs[0] if len(self.outputs) == 1 else None
-        self.order = topological_order(*outputs)
+        self.order = [*unused, *topological_order(*outputs)]
         self.fold_of = self._fold(self._fitting_depth() if depth is None else depth) if fold else {}
         self.links: list[Link] = []
         self.cut: list[Box] = []  # boxes that have inputs which are not drawn
-        near = self._nearest()
+        near = self._nearest() | set(map(self.box_of, unused[:MAX_BOXES]))
         drawn = [node for node in self.order if self.box_of(node) in near]
         self.left_out = len(self.order) - len(drawn)
         boxes = dict.fromkeys(map(self.box_of, drawn))

@@ -33,10 +33,12 @@ class Painter:
     """Makes the pieces of a frame, and notes how much room each line has needed so far.
 
     Paint everything that will be shown, then ask for the `sketch`. `digits` is the least room
-    kept for a number. A number that is None is not computed yet.
+    kept for a number. A number that is None is not computed yet. With `gradients=False`, boxes
+    have no yellow strips.
     """
 
-    def __init__(self, diagram: Diagram, digits: int = 3) -> None:
+    def __init__(self, diagram: Diagram, digits: int = 3, gradients: bool = True) -> None:
+        self.gradients = gradients
         self.diagram, self.keys, self.digits = diagram, diagram.keys, digits
         self.lines: dict[str, dict[str, tuple[str, str, Font, bool]]] = defaultdict(dict)
 
@@ -92,7 +94,7 @@ class Painter:
         return frame | self._line(key, "v0", SMALL, fill, ink, "", "from {} to {}", ends)
 
     def gradient(self, node: Value, data: Data | None, title: str, stale: bool = False) -> Frame:
-        if not node.needs_grad:
+        if not (node.needs_grad and self.gradients):
             return {}
         key, ink = self.keys[node], GREY if stale else INK
         fill = PALE_YELLOW if data is None or stale else YELLOW
@@ -128,12 +130,14 @@ class Painter:
         count = text.count(sum(np.size(p.numbers) for p in fold.parameters), "parameter")
         size = rms(grads)
         shade, ink = PALE_YELLOW if size is None or stale else YELLOW, GREY if stale else INK
-        return (
+        frame = (
             self._line(key, "v", TITLE, fill, INK, self.name(fold))
             | self._line(key, "v0", SMALL, fill, INK, shapes)
             | self._line(key, "v1", SMALL, fill, INK, count)
-            | self._line(key, "g", PLAIN, shade, ink, "gradient", " rms {}", [size])
         )
+        if self.gradients:
+            frame |= self._line(key, "g", PLAIN, shade, ink, "gradient", " rms {}", [size])
+        return frame
 
     def note(self, box: Box, words: str) -> Frame:
         return self._line(self.keys[box], "note", SMALL, NOTE, INK, _tidy(words))

@@ -14,8 +14,8 @@ from .sketch import Frame
 
 @dataclass
 class Reading:
-    values: Mapping[Value, Data]
-    grads: Mapping[Value, Data]  # a node that is missing has none yet
+    values: Mapping[Value, Data]  # in these two, a node that is missing has none
+    grads: Mapping[Value, Data]
     foreign: Collection[Value] = ()  # gradients that are not simply the output's derivative
     stale_values: Collection[Value] = ()
     stale_grads: Collection[Value] = ()
@@ -30,7 +30,7 @@ class Reading:
                 frame |= painter.fold(box, map(self.grads.get, measured), stale)
                 continue
             title = "grad" if output is None or box in self.foreign else painter.ratio(output, box)
-            frame |= painter.value(box, self.values[box], box in self.stale_values)
+            frame |= painter.value(box, self.values.get(box), box in self.stale_values)
             frame |= painter.gradient(box, self.grads.get(box), title, box in self.stale_grads)
         for _, head, i in diagram.links:
             if isinstance(head, Value) and head in self.grads and has_local(head, i):
@@ -42,15 +42,16 @@ class Reading:
         """The outputs and inputs in words, for screen readers and terminals."""
         diagram = painter.diagram
         inputs = [x for x in diagram.names if painter.kind(x) == "input"]
-        shown = [x for x in (*diagram.outputs, *inputs) if x in diagram.names]
+        shown = [x for x in dict.fromkeys((*diagram.outputs, *inputs)) if x in diagram.names]
         parts = [
-            f"{painter.name(x)} = {text.numbers(self.values[x])}"
+            f"{painter.name(x)} = "
+            + (text.numbers(self.values[x]) if x in self.values else text.UNKNOWN)
             + (
                 f" (gradient {text.numbers(self.grads[x])})"
                 if x in self.grads and x in inputs
                 else ""
             )
-            for x in list(dict.fromkeys(shown))[:9]
+            for x in shown[:9]
         ]
-        more = ", …" * (len(shown) > 9)
+        more = ", …" if len(shown) > 9 else ""
         return f"A graph of {text.count(len(diagram.order), 'node')}: {', '.join(parts)}{more}."

@@ -1,233 +1,257 @@
 """`tg.sliders`: move the inputs, and watch the values and gradients follow."""
 
-import html
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import ipywidgets
 import numpy as np
+import traitlets
 
-from .. import text
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite, is_finite
-from ..engine.errors import DomainError
-from ..engine.sweeps import checked_gradients, checked_order, require_value, variables
-from ..explain import notation
-from ..names import given_names
-from . import curve
-from .canvas import Canvas
+from ..engine.data import allow_nonfinite, is_finite
+from ..engine.sweeps import require_value
+from ..engine.value import const
+from ..explain.rules import has_local
+from . import curve, moves
+from .canvas import Canvas, asset, module
+from .controls import Control, Point, fixed_remark, make_controls, point_at
 from .diagram import Diagram, Fold
 from .drawing import left_out_remark
 from .frames import Painter
 from .heatmaps import heat_maps
-from .layout import lay_out
+from .layout import lay_out, paint
+from .outcome import Outcome, attempt
 from .picture import Live
 from .reading import Reading
-from .sketch import merge
-from .subjects import Function, Graph, Subject, as_range
+from .sketch import Frame, merge
+from .subjects import Function, Graph, Subject
 
-MAX_SLIDERS = 24
 SAMPLES = 61  # along the curve
+Numbers = tuple[float, ...]  # one for each slider
 
 
-class Sliders(Live, ipywidgets.VBox):  # type: ignore[misc]
+class Sliders(Live, Canvas):
     """`.controls` holds the sliders by name, and `.output` the current result.
 
     `.message` says what is wrong at this point, if anything. `.sentence` compares the last
     move's predicted and actual change.
     """
 
-    def __init__(self, subject: Subject, specs: Mapping[str, Any]) -> None:
-        self._subject, self._point = subject, dict(subject.start)
-        self.controls: dict[str, ipywidgets.FloatSlider] = {}
-        self._places: dict[str, tuple[str, tuple[int, ...]]] = {}  # each slider's input and index
-        fixed = self._add_controls(specs)
-        self._starts = {name: control.value for name, control in self.controls.items()}
-        self._canvas, self._chart = Canvas(), Canvas(zoomable=False)
-        self._words = ipywidgets.HTML().add_class("tg-words")
-        self._structure: list[Any] = []
+    _esm = module(asset("canvas.js") + asset("sliders.js"), "sliders")
+    _css = Canvas._css + asset("sliders.css")
+
+    rows: Any = traitlets.List().tag(sync=True)
+    # {"numbers": [...]}. The browser adds "moved" (a row) and "from" (its number when the drag
+    # began), or "reset". Each is whole in itself, as a busy kernel is sent only the latest.
+    position: Any = traitlets.Dict().tag(sync=True)
+    result: Any = traitlets.List().tag(sync=True)  # the output's name, and its number or None
+    sentence = traitlets.Unicode().tag(sync=True)
+    message = traitlets.Unicode().tag(sync=True)
+    hint = traitlets.Unicode().tag(sync=True)
+    chart = traitlets.Unicode().tag(sync=True)  # SVG
+
+    def __init__(self, subject: Subject, specs: Mapping[str, Any], gradients: bool) -> None:
+        self.controls = make_controls(subject.start, specs)
+        self._subject, self._gradients = subject, gradients
+        self._controls = list(self.controls.values())
+        self._look: list[Any] = []  # of the outcome that the picture was laid out for
+        self._known: dict[Numbers, Outcome] = {}  # at both ends of the last move
         self._curve: tuple[Any, curve.Curve] | None = None
-        self._resetting = False
-        self._height = math.nan  # the output's value
-        self._slopes: dict[str, Data] = {}
-        self._remark = f"Too many numbers for sliders: {', '.join(fixed[:6])}." if fixed else ""
-        self._begin()
-
-        reset = ipywidgets.Button(description="Reset", layout={"width": "70px", "flex": "none"})
-        reset.on_click(lambda _: self.reset())
-        self._canvas.observe(lambda _: self._show_detail(), "selected")
-        for name, control in self.controls.items():
-            control.observe(lambda change, name=name: self._move(name, change.old), "value")
-        sliders = [ipywidgets.Box([c], layout={"flex": "none"}) for c in self.controls.values()]
-        panel = ipywidgets.VBox(
-            [ipywidgets.VBox(sliders, layout={"max_height": "200px"}), reset, self._words],
-            layout={"width": "430px"},
-        )
-        top = [panel, self._chart] if self.controls else [self._words]
-        super().__init__([ipywidgets.HBox(top, layout={"flex_flow": "row wrap"}), self._canvas])
-
-    @property
-    def svg(self) -> str:
-        return self._canvas.svg
+        self._quiet = False  # while true, a control's change is not a move
+        self._drag: dict[Control, float] = {}  # where the slider being dragged began
+        first = Outcome(subject, subject.start, gradients)  # a faulty function fails here
+        super().__init__()
+        with self.hold_sync():
+            self._send_rows()
+            self._send_position()
+            self._begin(first)
+        for control in self._controls:
+            control.observe(self._on_control, "value")
+            control.observe(self._send_rows, ["min", "max", "step", "description", "disabled"])
+        self.observe(self._on_position, "position")
+        self.observe(self._show_detail, "selected")
 
     def reset(self) -> None:
         """Put every slider back where it started."""
-        self._resetting = True
-        try:
-            for name, start in self._starts.items():
-                self.controls[name].value = start
-        finally:
-            self._resetting = False
-        self._begin()
+        with self.hold_sync():
+            self._set_quietly({control: control.start for control in self._controls})
+            self._send_position()
+            try:
+                self._begin(self._outcome(self._numbers()))
+            except Exception as error:
+                self._show_failure(error)
 
     def __repr__(self) -> str:
         return self._reading.summary(self._painter)
 
-    def _add_controls(self, specs: Mapping[str, Any]) -> list[str]:
-        """One slider per number, the named inputs first. Returns the inputs that got none."""
-        chosen, room = set(), MAX_SLIDERS
-        for name in (*specs, *self._point):
-            if name not in chosen and np.size(self._point[name]) <= room:
-                chosen.add(name)
-                room -= np.size(self._point[name])
-        for name, data in self._point.items():
-            for index in np.ndindex(np.shape(data)) if name in chosen else ():
-                label = f"{name}[{','.join(map(str, index))}]" if index else name
-                self._places[label] = name, index
-                start = float(np.asarray(data)[index])
-                self.controls[label] = _slider(label, start, specs.get(name))
-        return [name for name in self._point if name not in chosen]
+    def _numbers(self, moved: Control | None = None, x: float = 0) -> Numbers:
+        """Where the sliders stand, or would with one of them at x."""
+        return tuple(float(x) if c is moved else c.value for c in self._controls)
 
-    def _begin(self) -> None:
-        self._point, self._curve = dict(self._subject.start), None
-        self._compute()
-        self.sentence = "Move a slider to test the gradient." if self.controls else ""
-        self._show(next(iter(self.controls), None))
+    def _point(self, numbers: Numbers) -> Point:
+        return point_at(self._subject.start, self._controls, numbers)
 
-    def _move(self, label: str, old: float) -> None:
-        if self._resetting:
-            return
-        control = self.controls[label]
-        new = round(control.value, 9 - math.floor(math.log10(control.step or 1)))  # 1e-17 is 0
-        before, slope = self._height, self._slope(label)
-        self._point = self._moved(label, new)
+    def _outcome(self, numbers: Numbers) -> Outcome:
+        return Outcome(self._subject, self._point(numbers), self._gradients)
+
+    # Moves arrive from the browser as a position, and from Python as a control's value.
+
+    def _send_rows(self, _: Any = None) -> None:
+        self.rows = [control.row() for control in self._controls]
+
+    def _send_position(self) -> None:
+        # The browser's own position is not sent back: late, it would undo part of a drag.
+        if self.position.get("numbers") != list(self._numbers()):
+            self.position = {"numbers": list(self._numbers())}
+
+    def _on_position(self, change: Any) -> None:
+        position = change.new
+        if position.get("reset"):
+            self.reset()
+        elif "moved" in position:
+            numbers = dict(zip(self._controls, position["numbers"], strict=True))
+            control = self._controls[position["moved"]]
+            x = numbers.pop(control)
+            self._set_quietly(numbers)
+            if control.value == x:
+                return self._move(control, position["from"])
+            self._drag = {control: position["from"]}
+            control.value = x
+            self._drag = {}
+
+    def _on_control(self, change: Any) -> None:
+        if not self._quiet:
+            self._move(change.owner, self._drag.get(change.owner, change.old))
+
+    def _set_quietly(self, numbers: Mapping[Control, float]) -> None:
+        self._quiet = True
         try:
-            self._compute()
-        except Exception as error:  # raised in a callback, it would reach only the log
-            self.message = f"{type(error).__name__}: {error}"
-            self._height, self._slopes = math.nan, {}
-            self._reading.stale_values = self._reading.stale_grads = set(self._reading.values)
-        predicted, actual = slope * (new - old), self._height - before
-        self.sentence = ""
-        if math.isfinite(predicted) and math.isfinite(actual):
-            y = self._painter.name(self._painter.diagram.outputs[0])
-            self.sentence = (
-                f"{label} moved by {text.number(new - old)}: the gradient predicted "
-                f"Δ{y} = {text.number(predicted)}, the actual Δ{y} = {text.number(actual)}."
-            )
-        self._show(label)
+            for control, x in numbers.items():
+                control.value = x
+        finally:
+            self._quiet = False
 
-    def _moved(self, label: str, x: float) -> dict[str, Data]:
-        name, index = self._places[label]
-        data = np.array(self._point[name])
-        data[index] = x
-        return self._point | {name: data if index else x}
+    def _begin(self, here: Outcome) -> None:
+        self._known, self._curve = {self._numbers(): here}, None
+        remarks, warning = moves.examine(self._subject, here)
+        if self._controls:
+            aim = "test the gradient" if self._gradients else "see what changes"
+            remarks.append(f"Move a slider to {aim}.")
+        self._show(here, next(iter(self._controls), None), remarks, warning)
 
-    def _slope(self, label: str) -> float:
-        name, index = self._places[label]
-        return float(np.asarray(self._slopes[name])[index]) if self._slopes else math.nan
+    def _move(self, control: Control, old: float) -> None:
+        with self.hold_sync():  # one message, so one paint
+            self._send_position()
+            try:
+                before, here = self._ends(self._numbers(control, old), self._numbers())
+                words, warning = moves.examine(self._subject, here, before, control.name)
+                if before and warning != moves.RANDOM:
+                    words.insert(0, moves.change(control, before, here, self._gradients))
+                self._show(here, control, words, warning)
+            except Exception as error:  # raised in a callback, it would reach only the log
+                self._show_failure(error)
 
-    def _compute(self) -> None:
-        """Run both passes. Outside the domain, keep the reason and show the infs and nans."""
-        try:
-            self.message = ""
-            self._read()
-        except DomainError as error:
-            with allow_nonfinite():
-                self._read()
-            self.message = str(error)
-        if not self.output.needs_grad and not self.message:
-            self.message = "No gradient reaches the inputs here. Did the function use .data?"
+    def _ends(self, start: Numbers, end: Numbers) -> tuple[Outcome | None, Outcome]:
+        """The outcomes before and after a move. The first is None if it has no value."""
+        before, here = self._known.get(start), self._outcome(end)
+        if not (before and before.same_formula(here)):
+            # Another cell may have changed a variable that the function reads.
+            again = attempt(self._subject, self._point(start), self._gradients)
+            if before and again and not again.same_formula(before):
+                self._curve = None
+            before = again
+        self._known = {start: before, end: here} if before else {end: here}
+        return before, here
 
-    def _read(self) -> None:
-        output = self._subject.run(self._point)
-        order = checked_order(output)
-        if not all(is_finite(x.numbers) for x in order):
-            # A replay skips what has not changed, so ask each op for its verdict again.
-            for node in order:
-                if node.op:
-                    node.op.compute([x.numbers for x in node.inputs])
-        structure = _structure(order, given_names(order, self._subject.scopes))
-        diagram = None
-        if structure != self._structure:  # the first run, or a Python branch changed the graph
-            diagram = Diagram([output], scopes=self._subject.scopes)
-        grads = checked_gradients(order, variables(order))
-        if diagram:
+    # What is shown.
+
+    def _show(self, here: Outcome, moved: Control | None, words: list[str], warning: str) -> None:
+        fresh = here.look != self._look
+        if fresh:  # the first run, or another branch
+            diagram = Diagram([here.output], scopes=here.scopes, unused=[*here.unused.values()])
+            diagram.names[here.output] = here.name
             # Room for the longest number, −0.0001234. A scalar's margin holds two digits more.
-            digits = 10 if any(x.shape for x in order) else 8
-            self._painter, self._structure = Painter(diagram, digits), structure
-        pairs = list(zip(self._painter.diagram.order, order, strict=True))
-        self._reading = Reading(
-            {drawn: x.numbers for drawn, x in pairs},
-            {drawn: grads[x] if x in grads else np.zeros(x.shape) for drawn, x in pairs},
+            digits = 10 if any(x.shape for x in here.nodes) else 8
+            painter = Painter(diagram, digits, self._gradients)
+        else:
+            painter = self._painter
+        pairs = list(zip(painter.diagram.order, here.nodes, strict=True))
+        reading = Reading(
+            {drawn: here.values[x] for drawn, x in pairs},
+            {drawn: here.grads[x] for drawn, x in pairs if x in here.grads},
         )
-        if diagram:
-            frame = self._painter.outlines() | self._reading.frame(self._painter)
-            self._canvas.selectable = [
-                key for box, key in diagram.keys.items() if isinstance(box, Fold) or box.shape
-            ]
-            self._canvas.load(lay_out(self._painter.sketch()), frame)
-        self.output, self._height = output, output.item()
-        inputs = self._subject.inputs.items()
-        self._slopes = {name: grads.get(x, np.zeros(x.shape)) for name, x in inputs}
+        if fresh:
+            self._load(painter, reading)
+            self._drawn_inputs, self._look = here.inputs, here.look
+        self.output, self.message = here.output, here.problem or warning
+        self.sentence = " ".join(filter(None, words))
+        self.result = [here.name, here.height if math.isfinite(here.height) else None]
+        self._paint(reading)
+        if moved:
+            slope = float(np.asarray(here.slope(moved.name))[moved.index])
+            self._show_chart(moved, here.height, slope)
+        self._subject.restore(here.point)
 
-    def _show(self, label: str | None) -> None:
-        frame = self._reading.frame(self._painter)
+    def _show_failure(self, error: Exception) -> None:
+        """The function stopped with an error, so only the inputs have numbers."""
+        self.message, self.sentence = f"{type(error).__name__}: {error}", ""
+        self.result = [self.result[0], None]
+        with allow_nonfinite():
+            self.output = const(math.nan)
+        point = self._point(self._numbers())
+        fixed = {x: data for x, data in self._reading.values.items() if not x.inputs}
+        self._paint(Reading(fixed | {x: point[name] for name, x in self._drawn_inputs.items()}, {}))
+        if self._curve:
+            self.chart = paint(curve.TEMPLATE, self._curve[1].frame(0, math.nan, math.nan))
+
+    def _load(self, painter: Painter, reading: Reading) -> None:
+        outlines, blanks = painter.outlines(), Frame()  # the arrows' labels, with no gradient
+        for _, head, i in painter.diagram.links if self._gradients else ():
+            if isinstance(head, Value) and has_local(head, i):
+                blanks |= painter.local(head, i, None)
+        frame = outlines | blanks | reading.frame(painter)
+        template = lay_out(painter.sketch())
+        self._painter, self._blanks = painter, blanks
+        boxes = painter.keys.items()
+        self.selectable = [key for box, key in boxes if isinstance(box, Fold) or box.shape]
+        self.load(template, frame)
+        hints = [
+            fixed_remark(self._subject.start, self._controls),
+            left_out_remark(painter.diagram),
+            "Click a tensor or a group to see its heat maps." if self.selectable else "",
+        ]
+        self.hint = " ".join(filter(None, hints))
+
+    def _paint(self, reading: Reading) -> None:
+        self._reading, frame = reading, self._blanks | reading.frame(self._painter)
         if self.message:
-            broken = [x for x, data in self._reading.values.items() if not is_finite(data)]
+            broken = [x for x, data in reading.values.items() if not is_finite(data)]
             frame = merge(frame, self._painter.light(broken[:1]))
-        self._canvas.show(frame)
+        self.show(frame)
         self._show_detail()
-        if label:
-            self._show_chart(label)
-        lines = [self.sentence, self._remark, left_out_remark(self._painter.diagram)]
-        if self._canvas.selectable:
-            lines.append("Click a tensor or a group to see its heat maps.")
-        problem = f'<div class="tg-problem">{html.escape(self.message)}</div>' * bool(self.message)
-        words = problem + html.escape(" ".join(filter(None, lines)))
-        self._words.value = f'<div class="tex2jax_ignore mathjax_ignore">{words}</div>'
 
-    def _show_chart(self, label: str) -> None:
-        control = self.controls[label]
-        key = (label, control.min, control.max)
+    def _show_chart(self, control: Control, height: float, slope: float) -> None:
+        key = (control, control.min, control.max, self._numbers(control, 0))
         if self._curve is None or self._curve[0] != key:
             xs, ys = np.linspace(control.min, control.max, SAMPLES), np.full(SAMPLES, np.nan)
             for k, x in enumerate(xs):
                 with suppress(Exception):  # no value here: a gap in the curve
-                    ys[k] = self._subject.run(self._moved(label, float(x))).item()
-            with suppress(Exception), allow_nonfinite():
-                self._subject.run(self._point)  # a replayed graph goes back to where it was
-            name = self._painter.name(self._painter.diagram.outputs[0])
-            self._curve = key, curve.Curve(xs, ys, text.printable(label), name)
-        frame = self._curve[1].frame(control.value, self._height, self._slope(label))
-        if self._chart.picture:
-            self._chart.show(frame)
-        else:
-            self._chart.load(curve.TEMPLATE, frame)
+                    ys[k] = self._subject.run(self._point(self._numbers(control, x))).output.item()
+            self._curve = key, curve.Curve(xs, ys, control.description, self.result[0])
+        self.chart = paint(curve.TEMPLATE, self._curve[1].frame(control.value, height, slope))
 
-    def _show_detail(self) -> None:
+    def _show_detail(self, _: Any = None) -> None:
         shown: dict[Value, str] = {}
-        for box, key in self._painter.keys.items() if self._canvas.selected else ():
-            if key == self._canvas.selected and isinstance(box, Fold):
+        for box, key in self._painter.keys.items() if self.selected else ():
+            if key == self.selected and isinstance(box, Fold):
                 shown = {x: str(x.label or "parameter") for x in box.parameters if x.shape}
                 shown |= {x: f"result of {box.name}" for x in box.outputs if x.shape}
-            elif key == self._canvas.selected and isinstance(box, Value):
+            elif key == self.selected and isinstance(box, Value):
                 shown = {box: self._painter.name(box)}
         values, grads = self._reading.values, self._reading.grads
-        self._canvas.detail = "".join(
-            heat_maps(name, values[x], grads[x] if x.needs_grad else None)
+        self.detail = "".join(
+            heat_maps(name, values.get(x), grads.get(x) if x.needs_grad else None)
             for x, name in list(shown.items())[:4]
         )
 
@@ -236,46 +260,11 @@ def sliders(subject: Any, /, **inputs: Any) -> Sliders:
     """Sliders for a function's parameters, or for the variables behind an output.
 
     Give an input a start (`a=2`), a range (`b=(-3, 3)`), a range and a step (`b=(-3, 3, 0.5)`),
-    or a small tensor (`w=[1, 2]`).
+    or a small tensor (`w=[1, 2]`). `gradients=False` shows the values alone.
     """
+    # Any other `gradients=` is the start or range of an input of that name.
+    gradients = inputs.pop("gradients") if isinstance(inputs.get("gradients"), bool) else True
     if callable(subject):
-        return Sliders(Function(subject, inputs), inputs)
-    return Sliders(Graph(require_value(subject, "the output (or else a function)"), inputs), inputs)
-
-
-def _slider(label: str, start: float, spec: Any) -> ipywidgets.FloatSlider:
-    if not math.isfinite(start):
-        raise ValueError(f"The slider {label} must start at a finite number.")
-    if isinstance(spec, tuple):
-        low, high, step = as_range(label, spec)
-        low, high = min(low, start), max(high, start)
-    else:  # a round number at least twice the start, on both sides of 0
-        size = 2 * abs(start) or 5
-        high = min(n for k in (1, 2, 5, 10) if (n := k * _power_of_ten(size)) >= size)
-        low, step = -high, None
-    step = step or _power_of_ten((high - low) / 50)
-    decimals = max(len(np.format_float_positional(x).partition(".")[2]) for x in (step, start))
-    return ipywidgets.FloatSlider(
-        start,
-        min=low,
-        max=high,
-        step=step,
-        description=label,
-        readout_format=f".{decimals}f" if decimals <= 4 and high - low < 1e6 else ".4g",
-        layout={"width": "400px"},
-        style={"description_width": "70px"},
-    )
-
-
-def _power_of_ten(x: float) -> float:
-    return float(f"1e{math.floor(math.log10(x))}")
-
-
-def _structure(order: list[Value], names: Mapping[Value, str]) -> list[Any]:
-    """Equal for two graphs that can share one layout."""
-    place: dict[Value, Any] = {node: k for k, node in enumerate(order)}
-    return [
-        (x.op and (x.op.base, notation.sign(x.op)), [place[i] for i in x.inputs])
-        + (x.shape, x.needs_grad, x.groups, names.get(x))
-        for x in order
-    ]
+        return Sliders(Function(subject, inputs), inputs, gradients)
+    output = require_value(subject, "the output (or else a function)")
+    return Sliders(Graph(output, inputs), inputs, gradients)

@@ -6,30 +6,37 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import takewhile
 from numbers import Real
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ..engine import Value
-from ..engine.data import Data, as_data
+from ..engine.data import Data, allow_nonfinite, as_data
 from ..engine.errors import ShapeError, TooLargeError
+from ..engine.op import Elementwise
 from ..engine.sweeps import topological_order, variables
 from ..engine.value import const
 from ..names import Scopes, caller_scopes, find_names, named_copy
+from .controls import Point, as_range, listing, middle
 
 MAX_NODES = 5000
-Point = Mapping[str, Data]
+RETURN = Elementwise("return", lambda x: x, lambda x, out: 1.0)
+
+
+class Run(NamedTuple):
+    output: Value
+    inputs: dict[str, Value]
+    scopes: Scopes  # the variables in which to look for names
 
 
 class Subject:
     """`start` holds the inputs' first values. `run` computes the output at any other point."""
 
     start: dict[str, Data]
-    inputs: dict[str, Value]  # the leaves of the latest run
-    scopes: Scopes = ()  # the variables in which to look for that run's names
 
-    def run(self, point: Point) -> Value:
+    def run(self, point: Point) -> Run:
         raise NotImplementedError
+
+    def restore(self, point: Point) -> None:
+        """Make the output of the run at this point right again, after runs elsewhere."""
 
 
 class Function(Subject):
@@ -48,9 +55,9 @@ class Function(Subject):
             raise TypeError("This function has no parameters to move. Write it as def f(a, b).")
         self.start = {name: _start(name, spec) for name, spec in starts.items()}
 
-    def run(self, point: Point) -> Value:
-        self.inputs = {name: Value(data) for name, data in point.items()}
-        keywords = dict(self.inputs)
+    def run(self, point: Point) -> Run:
+        inputs = {name: Value(data, name) for name, data in point.items()}
+        keywords = dict(inputs)
         args = [keywords.pop(name) for name in takewhile(point.__contains__, self.positional)]
         with _variables_of(self.f) as own:
             out = self.f(*args, **keywords)
@@ -59,9 +66,8 @@ class Function(Subject):
                 f"The function must return one Value, but it returned {type(out).__name__}. "
                 "End it with a line such as `return a * b`."
             )
-        y = _checked(out if isinstance(out, Value) else const(out))
-        self.scopes = [self.inputs, own, {"y": y}, {"output": y}, *self.outer]
-        return y
+        y = _apart(_checked(out if isinstance(out, Value) else const(out)))
+        return Run(y, inputs, [own, {"y": y}, {"output": y}, *self.outer])
 
 
 @contextmanager
@@ -90,7 +96,7 @@ class Graph(Subject):
 
     def __init__(self, output: Value, specs: Mapping[str, Any]) -> None:
         twins = named_copy(output, find_names(topological_order(_checked(output))))
-        self.output, self.inputs = twins[output], {}
+        self.output, self.inputs = _apart(twins[output]), dict[str, Value]()
         for x in variables(twins.values()):
             while x.label in self.inputs:  # two variables have the same label
                 x.label = f"{x.label}′"
@@ -100,43 +106,38 @@ class Graph(Subject):
         for name, spec in specs.items():
             if not isinstance(spec, tuple):
                 self.inputs[name].data = self.start[name] = _start(name, spec)
+        self.point: Point = self.start  # where the copy stands
 
-    def run(self, point: Point) -> Value:
+    def run(self, point: Point) -> Run:
         for name, data in point.items():
-            x = self.inputs[name]
-            if x.numbers is not data:
-                x.data = data
-        return self.output.forward()
+            if data is not self.point.get(name):
+                self.inputs[name].data = data
+        self.point = point
+        return Run(self.output.forward(), self.inputs, [{"y": self.output}])
+
+    def restore(self, point: Point) -> None:
+        if point is not self.point:
+            with allow_nonfinite():
+                self.run(point)
+
+
+def _apart(output: Value) -> Value:
+    """An input that is returned as it is gets a second box, to be the output."""
+    return RETURN(output) if output.needs_grad and not output.inputs else output
 
 
 def _start(name: str, spec: Any) -> Data:
     """A number starts there, and a range starts in its middle."""
     if isinstance(spec, tuple):
-        low, high, _ = as_range(name, spec)
-        return (low + high) / 2
-    data = spec.numbers if isinstance(spec, Value) else as_data(spec)
-    if not np.isfinite(data).all():
-        raise ValueError(f"The slider {name} must start at a finite number.")
-    return data
-
-
-def as_range(name: str, spec: tuple[Any, ...]) -> tuple[float, float, float | None]:
-    numeric = len(spec) in (2, 3) and all(
-        isinstance(x, Real) and np.isfinite(float(x)) for x in spec
-    )
-    if not numeric or spec[0] >= spec[1] or min(spec[2:], default=1) <= 0:
-        raise ValueError(
-            f"{name}={spec!r} is not a range. Write (low, high) or (low, high, step), with low "
-            "below high. For a vector, use a list."
-        )
-    return float(spec[0]), float(spec[1]), float(spec[2]) if spec[2:] else None
+        return middle(*as_range(name, spec))
+    return spec.numbers if isinstance(spec, Value) else as_data(spec)
 
 
 def _check_names(specs: Mapping[str, Any], known: list[str]) -> None:
     for name in specs:
         if name not in known:
             raise TypeError(
-                f"There is no input called {name!r}. Choose from: {', '.join(known[:30])}."
+                f"There is no input called {name!r}. Choose from: {listing(known, 30)}."
             )
 
 
