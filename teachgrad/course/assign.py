@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from copy import deepcopy
+from difflib import get_close_matches
 from pathlib import Path
 from textwrap import dedent
 from zlib import crc32
@@ -12,6 +13,12 @@ from .notebooks import HIDDEN, SCHEME, SOLUTION, Cell, CourseError, Notebook, fo
 
 ASSIGNMENT = re.compile(r"^(\w+(?:, *\w+)*) *(?::[^=\n]+)?=(?!=)", re.MULTILINE)
 EMPTY_CHECK = re.compile(r"^with .*exercise\(.*:\s*(#.*\s*)*\Z", re.MULTILINE)
+MARKER_WORDS = ("BEGIN", "START", "END", "SOLUTION", "ANSWER", "HIDDEN", "TESTS", "MARK", "SCHEME")
+NEAR_MARKER = re.compile(  # on a line's words. "# end hidden layer" is only a comment.
+    r"((BEGIN|START|END) (OF )?(THE )?|(BEGIN|END) YOUR )"
+    r"((SOLUTION|ANSWER|HIDDEN TESTS|MARK SCHEME)\b|HIDDEN$)"
+    r"|(SOLUTION|HIDDEN|HIDDEN TESTS|MARK SCHEME) (BEGIN|START|END)( HERE)?$"
+)
 
 
 def assign(source: Path, out: Path) -> list[Path]:
@@ -30,6 +37,7 @@ def assign(source: Path, out: Path) -> list[Path]:
         key = notebooks.read_key(path)
         if any("teachgrad" in c.metadata for c in key.cells) and not holds_solutions(key):
             raise CourseError(f"{path} is a student's copy. Give the key first, and -o the copy.")
+        refuse_near_markers(key, path)
         if not source.is_dir() and not any(map(notebooks.is_answer, key.cells)):
             raise CourseError(
                 f"{path} has no solution to take out. Put each between the lines "
@@ -44,6 +52,34 @@ def assign(source: Path, out: Path) -> list[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(f"{formats.writes(copy)}\n".encode())
     return list(copies)
+
+
+def refuse_near_markers(key: Notebook, path: Path) -> None:
+    """A pair of mistyped markers would hand out what stands between them."""
+    for n, cell in enumerate(key.cells, 1):
+        inside = False
+        for i, line in enumerate(cell.source.split("\n"), 1):
+            if any(marker(line, "BEGIN", region) for region in (SOLUTION, HIDDEN, SCHEME)):
+                inside = True
+            elif any(marker(line, "END", region) for region in (SOLUTION, HIDDEN, SCHEME)):
+                inside = False
+            elif not inside and near_marker(line, cell.cell_type == "code"):
+                raise CourseError(
+                    f"{path}: Cell {n}, line {i}: {line.strip()!r} is nearly a marker. Write it "
+                    f"as ### BEGIN or ### END and then {SOLUTION}, {HIDDEN} or {SCHEME}. "
+                    "If it is not meant as one, reword it."
+                )
+
+
+def near_marker(line: str, code: bool) -> bool:
+    text = re.sub(r"\(.*\)|\[.*\]|:.*\d.*", " ", line.partition("#")[2] if code else line)
+    text = re.sub(r"\b(BEGIN|END)(?=SOL|HID)", r"\1 ", text.upper().replace("MARKING", "MARK"))
+    words = []
+    for word in re.findall(r"[A-Z]+", text):
+        like = [known for known in MARKER_WORDS if known[0] == word[0]]
+        words += get_close_matches(word, like, n=1, cutoff=0.75) or [word]
+    prose = not code and len(words) > 4
+    return not prose and bool(NEAR_MARKER.match(" ".join(words)))
 
 
 def holds_solutions(notebook: Notebook) -> bool:

@@ -1,162 +1,205 @@
-"""`teachgrad check`: run submissions, with a key's checks if there is one, and judge each task."""
+"""`teachgrad check`: run submissions, with a key's checks if there is one, and mark each task."""
 
-import re
-from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tqdm.std import tqdm
+from ..text import count
+from . import data, notebooks, runner
+from .judge import NOT_ATTEMPTED, NOT_RUN, PASSED, Task, judge_all, untouched
+from .key import Key, Match, Piece, is_code
+from .notebooks import EXERCISE, Cell, CourseError, is_answer, is_check, role
+from .submissions import File
 
-from . import notebooks, runner
-from .assign import fingerprint, students_copy
-from .notebooks import Cell, CourseError, is_answer, is_check, is_locked, role
-from .runner import Failure
-
-PASSED, WRONG, NOT_ATTEMPTED, NOT_RUN = "passed", "wrong", "not attempted", "not run"
-MISTAKES = re.compile(r" \[mistakes: ([^\[\]]*)\]\Z")  # how tg.exercise ends a diagnosis
+STOPPED = "Not checked: the run was stopped first."
 
 
 @dataclass(frozen=True)
-class Task:
+class Written:
+    """An answer that only a person can mark."""
+
     name: str
-    points: float
-    status: str
-    message: str = ""
-    mistakes: tuple[str, ...] = ()
+    points: float | None
+    text: str
 
 
 @dataclass(frozen=True)
 class Result:
-    """One notebook's tasks. `problem` says why it could not be run, or not to its end."""
+    """One file's tasks. `problem` says why it could not be run, or not to its end."""
 
-    path: Path
+    file: File
     tasks: list[Task] = field(default_factory=list)
     problem: str = ""
+    notes: tuple[str, ...] = ()  # what the instructor should know before using the mark
+    key: Path | None = None
+    twice: bool = False  # does the student have another file for the same tasks?
+    used: tuple[Path, ...] = ()  # the files and folders beside it that its code names
+    # For the feedback page:
+    shown: list[Task] = field(default_factory=list)  # the tasks, with no word of a hidden test
+    written: list[Written] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
         return bool(self.tasks) and all(task.status == PASSED for task in self.tasks)
 
+    @property
+    def score(self) -> float:
+        return sum(task.earned for task in self.tasks)
 
-class Key:
-    """An instructor's notebook, and the way to find its cells again in a submission."""
+    @property
+    def out_of(self) -> float:
+        return sum(task.points for task in self.tasks)
 
-    def __init__(self, path: Path) -> None:
-        notebook = notebooks.read_key(path)
-        self.path, self.cells = path, notebook.cells
-        self.handed_out = students_copy(notebook, path).cells
-        self.places: dict[tuple[str, str], int | None] = {}
-        for i, cell in enumerate(self.handed_out):
-            for sign in signs(cell):
-                self.places[sign] = None if sign in self.places else i  # shared, so of no use
-
-    def place(self, cell: Cell) -> int | None:
-        """Which of the key's cells this is. None for one that the student added."""
-        return next((i for sign in signs(cell) if (i := self.places.get(sign)) is not None), None)
-
-    def likeness(self, cells: list[Cell]) -> int:
-        """How many of the key's answers and checks are among these cells."""
-        found = [self.cells[i] for i in set(map(self.place, cells)) if i is not None]
-        return sum(is_answer(cell) or is_check(cell) for cell in found)
-
-    def merge(self, cells: list[Cell]) -> list[Cell]:
-        """The student's work in the key's order, with the key's checks and locked cells."""
-        work, seen, at = defaultdict[int, list[Cell]](list), set(), -1
-        for cell in cells:
-            place = self.place(cell)
-            if place is not None:
-                at = place
-                seen.add(place)
-                if is_locked(self.cells[place]):
-                    continue
-            metadata = {} if place is None else self.handed_out[place].metadata
-            work[at].append(notebooks.formats.from_dict({**cell, "metadata": metadata}))
-        merged = work[-1]
-        for i, cell in enumerate(self.cells):
-            if is_locked(cell) or not (i in seen or is_answer(cell)):
-                merged.append(cell)
-            merged += work[i]
-        return merged
+    def brief(self) -> "Result":
+        """Without the pictures and essays, which for a whole class would fill the memory."""
+        tasks = [replace(task, picture="") for task in self.tasks]
+        return replace(self, tasks=tasks, shown=[], written=[])
 
 
-def signs(cell: Cell) -> list[tuple[str, str]]:
-    """What a cell is known by, surest first. Some editors drop ids or metadata."""
-    found = {"name": role(cell, "grade_id"), "id": cell.id, "source": cell.source.strip()}
-    if re.fullmatch(r"cell-\d+", cell.id):  # only a position, which an added cell would shift
-        del found["id"]
-    return [(kind, str(sign)) for kind, sign in found.items() if sign]
+def read_keys(path: Path) -> list[Key]:
+    keys = [Key(file) for file in notebooks.find(path)]
+    if not any(is_check(cell) for key in keys for cell in key.cells):
+        raise CourseError(f"{path} has no checks, so it cannot be a key.")
+    return keys
 
 
-def check_all(paths: list[Path], key: Path | None, seconds: float, jobs: int) -> list[Result]:
-    """Check the notebooks in these files and folders, `jobs` at a time."""
-    keys = [Key(path) for path in notebooks.find(key)] if key else []
-    if key and not any(is_check(cell) for each in keys for cell in each.cells):
-        raise CourseError(f"{key} has no checks, so it cannot be a key.")
-    files = list(dict.fromkeys(file for path in paths for file in notebooks.find(path)))
-    pool = ThreadPoolExecutor(jobs)
-    try:
-        runs = [pool.submit(check, file, keys, seconds) for file in files]
-        hide = len(runs) == 1 or None  # None: unless on a terminal
-        for _ in tqdm(as_completed(runs), total=len(runs), unit=" notebooks", disable=hide):
-            pass
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return [run.result() for run in runs]
+def check_student(files: list[File], keys: list[Key], seconds: float, page: bool) -> list[Result]:
+    """A result for each of one student's notebooks, or for each file if none is a notebook."""
+    renamed = {file.name: file.real for file in files if file.name}
+    results = [check(file, keys, seconds, page, renamed) for file in files if not file.problem]
+    if not results:
+        return [Result(file, problem=file.problem) for file in files]
+    used = {path for result in results for path in result.used}
+    unread = [file for file in files if file.problem and not file.within(used)]
+    others = [f"{file.name or file.path.name}: {file.problem}" for file in unread]
+    tasks = [result.key or frozenset(task.name for task in result.tasks) for result in results]
+    copies = Counter(tasks)
+    for i, result in enumerate(results):
+        twice = bool(result.tasks) and copies[tasks[i]] > 1
+        flag = (
+            [f"One of {copies[tasks[i]]} files for these tasks from this student."] if twice else []
+        )
+        results[i] = replace(result, notes=(*flag, *result.notes, *others), twice=twice)
+    return results
 
 
-def check(path: Path, keys: list[Key], seconds: float) -> Result:
+def check(
+    file: File,
+    keys: list[Key],
+    seconds: float,
+    page: bool = False,
+    renamed: Mapping[str, Path] | None = None,
+) -> Result:
     """Check one notebook. Whatever is wrong with it is a result, not an exception."""
-    cells = keys[0].cells if len(keys) == 1 else []  # the tasks to list if it cannot be run
+    only = keys[0] if len(keys) == 1 else None
     try:
-        submitted, folders = notebooks.read(path).cells, [path.parent]
+        cells = notebooks.read(file.real).cells
+        files = [{**data.beside(file.real.parent), **(renamed or {})}]
+        used = data.named(files[0], "\n".join(cell.source for cell in filter(is_code, cells)))
         if keys:
-            key = max(keys, key=lambda key: key.likeness(submitted))
-            if not key.likeness(submitted):
-                raise CourseError("It has none of the key's tasks. Is it the right notebook?")
-            submitted, folders = key.merge(submitted), [path.parent, key.path.parent]
-        cells = [cell for cell in submitted if cell.cell_type == "code"]
-        if not any(map(is_check, cells)):
-            raise CourseError("It has no checks. Is it an exercise notebook?")
-        outcomes, problem = runner.run(cells, folders, seconds)
+            result = with_key(file, cells, keys, files, seconds, page)
+        else:
+            result = run(file, [own_role(cell) for cell in cells], files, seconds)
     except (CourseError, OSError) as error:
-        outcomes, problem = [], str(error)
-
-    tasks, start = [], 0
-    for i, cell in enumerate(cells):
-        if i and is_check(cells[i - 1]) and not is_check(cell):
-            start = i  # a task's cells begin after the checks of the one before
-        if is_check(cell):
-            name, points = role(cell, "grade_id"), notebooks.points(cell)
-            if i >= len(outcomes):
-                tasks.append(Task(name, points, NOT_RUN))
-            else:
-                status, message = judge(cells[start : i + 1], outcomes[start : i + 1])
-                ids = MISTAKES.search(message)
-                mistakes = tuple(ids[1].split(", ")) if ids else ()
-                tasks.append(Task(name, points, status, MISTAKES.sub("", message), mistakes))
-    return Result(path, tasks, problem)
+        tasks = judge_all(only.cells if only else [], [])
+        return Result(file, tasks, str(error), key=only.path if only else None, shown=tasks)
+    notes = list(result.notes)
+    if used:
+        notes.append(f"Used as data: {', '.join(used)}.")
+    if result.written:
+        notes.append(f"Not yet graded: {count(len(result.written), 'written answer')}.")
+    if file.late:
+        notes.append("Handed in late.")
+    return replace(result, notes=tuple(notes), used=tuple(used.values()))
 
 
-def judge(cells: list[Cell], outcomes: list[Failure | None]) -> tuple[str, str]:
-    """The status and message of a check, which is the last of these cells."""
-    failure = outcomes[-1]
-    if failure is None:
-        if not re.search(r"^\s*[^#\s]", cells[-1].source, re.MULTILINE):
-            return NOT_RUN, "All its tests are hidden. Check it with --key."
-        return PASSED, ""
-    answers = [(cell, out) for cell, out in zip(cells, outcomes, strict=True) if is_answer(cell)]
-    failure = next((out for _, out in answers if out), failure)  # the cause, before its effect
-    if failure.name == "WrongAnswer":
-        return WRONG, failure.message
-    if failure.name in ("NotAttempted", "NotImplementedError") or (
-        answers and all(untouched(cell) for cell, _ in answers)
-    ):
-        return NOT_ATTEMPTED, ""
-    if failure.name == "StdinNotImplementedError":
-        return WRONG, "It calls input(), and nobody is there to type. Write the value in the code."
-    return WRONG, f"{failure.name}: {failure.message}".removesuffix(": ")
+def own_role(cell: Cell) -> Cell:
+    """A check that was merged into its answer's cell is still a check."""
+    if is_code(cell) and (exercise := EXERCISE.search(cell.source)) and is_answer(cell):
+        cell.metadata.nbgrader.update(solution=False, grade_id=exercise[2])
+    return cell
 
 
-def untouched(cell: Cell) -> bool:
-    return bool(cell.metadata.get("teachgrad") == {"blank": fingerprint(cell.source)})
+def run(file: File, cells: list[Cell], files: list[dict[str, Path]], seconds: float) -> Result:
+    code = list(filter(is_code, cells))
+    if not any(map(is_check, code)):
+        raise CourseError("It has no checks. Is it an exercise notebook?")
+    outcomes, problem = runner.run(code, files, seconds)
+    tasks = judge_all(code, outcomes)
+    essays = [written(cell, [cell]) for cell in cells if is_written(cell)]
+    return Result(file, tasks, problem, shown=tasks, written=essays)
+
+
+def with_key(
+    file: File,
+    cells: list[Cell],
+    keys: list[Key],
+    files: list[dict[str, Path]],
+    seconds: float,
+    page: bool,
+) -> Result:
+    match = max((Match(key, cells) for key in keys), key=lambda match: match.likeness)
+    if not match.tasks_found():
+        raise CourseError("It has none of the key's tasks. Is it the right notebook?")
+    key, pieces = match.key, match.pieces()
+    files = [*files, data.beside(key.path.parent)]
+
+    first, *tidied = key.versions(pieces)
+    version, notes = first, []
+    result = run(file, [piece.cell for piece in first], files, seconds)
+    if tidied and not result.passed:
+        again = run(file, [piece.cell for piece in tidied[0]], files, seconds)
+        if again.score > result.score:
+            version, result = tidied[0], again
+            notes.append("It was run in the key's order, with any missing given cells put back.")
+    if restored := match.restored():
+        names = ", ".join(role(key.cells[k], "grade_id") or f"cell {k + 1}" for k in restored)
+        notes.append(f"Changed or missing, and so taken from the key: {names}.")
+
+    by_name = {task.name: task for task in result.tasks}
+    tasks = shown = [by_name[role(cell, "grade_id")] for cell in key.cells if is_check(cell)]
+    hidden = any(notebooks.has_region(cell, notebooks.HIDDEN) for cell in key.cells)
+    if page and hidden and any(task.message for task in tasks):
+        # An error can carry a hidden test's numbers anywhere, so the page's words come from a run
+        # that has no hidden test in it.
+        visible = [key.handed_out[k] if k is not None and is_check(c) else c for k, c in version]
+        seen = {task.name: task for task in run(file, visible, files, seconds).tasks}
+        shown = [as_seen(task, seen[task.name]) for task in tasks]
+    essays = [written(c, answer_at(k, pieces)) for k, c in enumerate(key.cells) if is_written(c)]
+    return Result(file, tasks, result.problem, tuple(notes), key.path, shown=shown, written=essays)
+
+
+def as_seen(task: Task, seen: Task) -> Task:
+    """A task's mark, with the message that the student's own copy of the check gives."""
+    if not task.message or task.status == NOT_ATTEMPTED:
+        return task
+    if task.status == NOT_RUN:
+        return replace(task, message="Its check gave no mark. Ask your instructor.")
+    if seen.status in (PASSED, NOT_RUN) or not seen.message:
+        return replace(task, message="A hidden test does not pass.", mistakes=(), picture="")
+    message = "" if seen.partial != task.partial else seen.message  # it would name another score
+    return replace(task, message=message, mistakes=seen.mistakes, picture=seen.picture)
+
+
+def is_written(cell: Cell) -> bool:
+    """Prose, code that nbgrader would have a person grade, or one of nbgrader's task cells."""
+    by_hand = not is_code(cell) or bool(role(cell, "grade"))
+    return (is_answer(cell) and by_hand) or bool(role(cell, "task"))
+
+
+def answer_at(k: int, pieces: list[Piece]) -> list[Cell]:
+    """The student's cell in this place of the key, and those of its type added after it."""
+    cells: list[Cell] = []
+    for place, cell in pieces:
+        if place == k or (cells and place is None and cell.cell_type == cells[0].cell_type):
+            cells.append(cell)
+        elif cells and place is not None:
+            break
+    return cells
+
+
+def written(model: Cell, cells: list[Cell]) -> Written:
+    text = "\n\n".join(cell.source for cell in cells if not untouched(cell))
+    points = notebooks.points(model) if role(model, "grade") else None
+    return Written(role(model, "grade_id") or "task", points, text.strip())

@@ -6,11 +6,15 @@ import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from ..text import count
 from . import report
 from .assign import assign
-from .check import check_all
+from .batch import caught_signals, check_all
+from .check import STOPPED, read_keys
 from .notebooks import CourseError
+from .submissions import gather, unused
 
 MAX_SECONDS = 86_400
 
@@ -24,8 +28,9 @@ def parser() -> argparse.ArgumentParser:
         "lab",
         help="copy the course and open it in JupyterLab",
         usage="teachgrad lab [DIR] [JupyterLab options]",
-        description="Copy the course into DIR (by default ./teachgrad-course) and open lesson 1. "
-        "No file is overwritten. Other options, such as --port 9000, go to JupyterLab.",
+        description="Open the course in JupyterLab. With no DIR, that is the course you are in, "
+        "or else ./teachgrad-course. Missing files are added, and none is overwritten. "
+        "Other options, such as --port 9000, go to JupyterLab.",
     )
 
     about = "make the student's copy of a key, with the answers taken out"
@@ -38,9 +43,12 @@ def parser() -> argparse.ArgumentParser:
         help="run exercise notebooks and say how each task went",
         description="Run exercise notebooks under nbval. This runs their code with your rights.",
     )
-    sub.add_argument("notebooks", type=Path, nargs="+", metavar="NOTEBOOK", help="or a folder")
+    sub.add_argument(
+        "notebooks", type=Path, nargs="+", metavar="NOTEBOOK", help="or a folder, or a zip"
+    )
     sub.add_argument("--key", type=Path, help="take the checks from this notebook or folder")
     sub.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each notebook")
+    sub.add_argument("--feedback", type=Path, metavar="DIR", help="write a page for each student")
     sub.add_argument(
         "--timeout", type=float, default=120, metavar="SECONDS", help="for each (default: 120)"
     )
@@ -55,16 +63,44 @@ def check(args: argparse.Namespace) -> int:
             f"--jobs must be 1 or more, and --timeout above 0 and {MAX_SECONDS} at most."
         )
     if args.csv:
-        if args.csv.suffix.lower() == ".ipynb":
-            raise CourseError(f"--csv would overwrite {args.csv}. Give it a name like marks.csv.")
-        args.csv.open("a").close()  # fail now, not after the whole class has run
-    results = check_all(args.notebooks, args.key, args.timeout, jobs)
-    if args.csv:
-        report.write_csv(results, args.csv)
-    print("\n\n".join(map(report.describe, results)))
-    if len(results) > 1:
-        print(f"\n{report.summarise(results)}")
+        require_writable(args.csv)  # fail now, not after the whole class has run
+    keys = read_keys(args.key) if args.key else []
+    with caught_signals() as signals, TemporaryDirectory(prefix="teachgrad-") as temp:
+        students = gather(args.notebooks, Path(temp), args.csv, args.feedback)
+        if args.feedback:
+            args.feedback.mkdir(parents=True, exist_ok=True)
+        results = check_all(students, keys, args.timeout, jobs, args.feedback)
+        left = sum(result.problem == STOPPED for result in results)
+        table = args.csv if not left or any(result.tasks for result in results) else None
+        if table and left and table.is_file():
+            table = unused(table.with_stem(f"{table.stem}.partial"))
+        try:
+            if table:
+                report.write_csv(results, table)
+        finally:
+            done = [result for result in results if result.problem != STOPPED]
+            print("\n\n".join(map(report.describe, done)))
+    if len(done) > 1:
+        print(f"\n{report.summarise(done)}")
+    if left:
+        kept = f" The finished marks are in {table}." if table else ""
+        print(f"teachgrad: Stopped, with {count(left, 'file')} not checked.{kept}", file=sys.stderr)
+        return 128 + signals[0]
     return 0 if all(result.passed for result in results) else 1
+
+
+def require_writable(table: Path) -> None:
+    """Try the place for the CSV, and leave it as it was."""
+    if table.suffix.lower() in (".ipynb", ".zip"):
+        raise CourseError(f"--csv would overwrite {table}. Give it a name like marks.csv.")
+    if table.exists():
+        table.open("a").close()
+    if table.is_file() or not table.exists():
+        try:
+            report.draft_of(table).touch()
+        except OSError as error:
+            raise CourseError(f"{table} cannot be written: {error.strerror}.") from None
+        report.draft_of(table).unlink()
 
 
 def main(argv: list[str] | None = None) -> int:

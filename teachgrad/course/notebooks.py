@@ -19,6 +19,7 @@ formats: Any = nbformat
 MAX_MEGABYTES = 50
 SOLUTION, HIDDEN, SCHEME = "SOLUTION", "HIDDEN TESTS", "MARK SCHEME"
 EXERCISE = re.compile(r"""^[^#\n]*\bwith\s+(?:\w+\.)?exercise\(\s*(["'])(.+?)\1""", re.MULTILINE)
+AUTOTEST = re.compile(r"^[ \t]*#.*AUTOTEST", re.MULTILINE)  # any such comment, as in nbgrader
 
 
 class CourseError(TeachgradError):
@@ -124,7 +125,7 @@ def read_key(path: Path) -> Notebook:
                 continue
             if len(EXERCISE.findall(cell.source)) + is_answer(cell) > 1:
                 raise CourseError(f"Cell {n}: give each `with tg.exercise` a cell of its own.")
-            if re.search(r"^\s*### (HASHED )?AUTOTEST", cell.source, re.MULTILINE):
+            if AUTOTEST.search(cell.source):
                 raise CourseError(f"Cell {n}: AUTOTEST needs nbgrader. Write the tests out.")
     except CourseError as error:
         raise CourseError(f"{path}: {error}") from None

@@ -1,25 +1,29 @@
 """The results of `teachgrad check`, as text for a terminal and as CSV for a spreadsheet."""
 
 import csv
+import os
+import re
+import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from ..text import count
-from .check import NOT_ATTEMPTED, NOT_RUN, PASSED, WRONG, Result, Task
+from .check import Result
+from .judge import NOT_ATTEMPTED, NOT_RUN, PARTLY, PASSED, WRONG, Task
 
-STATUSES = (PASSED, WRONG, NOT_ATTEMPTED, NOT_RUN)
+# Where a spreadsheet could start a cell: it splits on semicolons in much of the world.
+FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@])""")
 
 
 def describe(result: Result) -> str:
     """One notebook: a line for each task."""
     passed = sum(task.status == PASSED for task in result.tasks)
     lines = [
-        f"{result.path}: "
+        f"{result.file.path}: "
         + (f"{passed} of {len(result.tasks)} passed" if result.tasks else "not run")
     ]
     lines += [f"  {task.status:<14}{remark(task)}" for task in result.tasks]
-    if result.problem:
-        lines.append(f"  {result.problem}")
+    lines += [f"  {line}" for line in (result.problem, *result.notes) if line]
     return "\n".join(map(printable, lines))
 
 
@@ -39,33 +43,63 @@ def summarise(results: list[Result]) -> str:
                 where[mistake][task.name] = None
     passed = sum(result.passed for result in results)
     lines = [f"{passed} of {count(len(results), 'notebook')} passed every task.", ""]
-    lines.append("  ".join([*STATUSES, "task"]))
+    partly = [PARTLY] if any(counts[PARTLY] for counts in tally.values()) else []
+    statuses = [PASSED, *partly, WRONG, NOT_ATTEMPTED, NOT_RUN]
+    lines.append("  ".join([*statuses, "task"]))
     for name, counts in tally.items():
-        lines.append("  ".join([*(f"{counts[s]:>{len(s)}}" for s in STATUSES), name]))
+        lines.append("  ".join([*(f"{counts[s]:>{len(s)}}" for s in statuses), name]))
     if made:
         lines += ["", "Mistakes that fit the wrong answers:"]
         for mistake, n in sorted(made.items(), key=lambda item: (-item[1], item[0])):
             lines.append(f"  {mistake}: {count(n, 'notebook')} ({', '.join(where[mistake])})")
+    flagged = (result.file for result in results if result.twice)
+    if twice := dict.fromkeys(file.student or file.id for file in flagged):
+        lines += ["", f"More than one file for the same tasks: {', '.join(twice)}"]
     return "\n".join(map(printable, lines))
 
 
 def write_csv(results: list[Result], path: Path) -> None:
-    """One row for each notebook. The byte-order mark makes Excel read accents rightly."""
+    """One row for each file. An earlier CSV is replaced only once the new one is whole."""
     names = list(dict.fromkeys(task.name for result in results for task in result.tasks))
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        table = csv.writer(file)
-        tasks = [printable(f"task {name}") for name in names]
-        table.writerow(["notebook", "score", "out of", *tasks, "mistakes", "feedback"])
-        for result in results:
-            score = sum(task.points for task in result.tasks if task.status == PASSED)
-            out_of = sum(task.points for task in result.tasks)
-            status = {task.name: task.status for task in result.tasks}
-            mistakes = dict.fromkeys(each for task in result.tasks for each in task.mistakes)
-            feedback = [remark(task) for task in result.tasks if task.message] + [result.problem]
-            row = [str(result.path), f"{score:g}", f"{out_of:g}"]
-            row += [status.get(name, "") for name in names]
-            row += [" ".join(mistakes), " | ".join(filter(None, feedback))]
-            table.writerow(map(as_text, row))
+    header = ["notebook", "score", "out of", *(f"task {name}" for name in names)]
+    header += ["mistakes", "feedback", "student", "id", "notes"]
+    header += [f"points {name}" for name in names]
+    stream = path.exists() and not path.is_file()  # such as /dev/stdout
+    draft = path if stream else draft_of(path)
+    try:
+        # The byte-order mark makes Excel read accents rightly.
+        with draft.open("w", newline="", encoding="utf-8-sig") as file:
+            rows = [header, *(row(result, names) for result in results)]
+            csv.writer(file).writerows(map(as_text, fields) for fields in rows)
+        if not stream:
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path.resolve())
+    finally:
+        if not stream:
+            draft.unlink(missing_ok=True)
+
+
+def draft_of(path: Path) -> Path:
+    return path.resolve().with_name(f".{path.name}.{os.getpid()}")
+
+
+def row(result: Result, names: list[str]) -> list[str]:
+    """A file with no tasks gets no score, which a gradebook does not take for a 0."""
+    tasks, file = {task.name: task for task in result.tasks}, result.file
+    mistakes = dict.fromkeys(each for task in result.tasks for each in task.mistakes)
+    feedback = [remark(task) for task in result.tasks if task.message] + [result.problem]
+    return [
+        str(file.path),
+        *((f"{result.score:g}", f"{result.out_of:g}") if tasks else ("", "")),
+        *(tasks[name].status if name in tasks else "" for name in names),
+        " ".join(mistakes),
+        " | ".join(filter(None, feedback)),
+        file.student,
+        file.id,
+        " | ".join(result.notes),
+        *(f"{tasks[name].earned:g}" if name in tasks else "" for name in names),
+    ]
 
 
 def printable(text: str) -> str:
@@ -75,5 +109,4 @@ def printable(text: str) -> str:
 
 def as_text(field: str) -> str:
     """A leading quote stops a spreadsheet from running the field as a formula."""
-    field = printable(field)
-    return f"'{field}" if field.lstrip().startswith(("=", "+", "-", "@")) else field
+    return FORMULA.sub(r"\1'", printable(field))

@@ -1,7 +1,7 @@
 """Run one notebook under nbval, in a process and a folder of its own, with a time limit.
 
-The child is pytest with this module as a plugin. It writes one line of JSON for each cell as it
-goes, so what ran before an endless loop or a crash still counts.
+The child is pytest with `plugin.py`. It writes one line of JSON for each cell as it goes, so what
+ran before an endless loop or a crash still counts.
 """
 
 import json
@@ -10,120 +10,88 @@ import re
 import shutil
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from typing import Any
 
-from .notebooks import Cell, formats
+from .data import copy_named
+from .notebooks import EXERCISE, Cell, formats, is_check
 
 STARTUP_SECONDS = 120  # for pytest and the kernel, on top of the notebook's own time
-MAX_MESSAGE = 2000
+STDERR, VALUE = "<stderr>", "<value>"
+
+stopping = Event()  # set it to end every run in this process
 
 
 @dataclass(frozen=True)
 class Failure:
-    """The exception that a cell ended with."""
+    """The exception that a cell ended with.
+
+    A check can also fail as in nbgrader. Then `name` is STDERR or VALUE, and `message` is what it
+    wrote there, or the value that it ended with.
+    """
 
     name: str
     message: str
+    line: str = ""  # the cell's own line that raised
+    picture: str = ""  # the diagnosis's, as a data URI
 
 
-def run(cells: list[Cell], folders: list[Path], seconds: float) -> tuple[list[Failure | None], str]:
+def run(
+    cells: list[Cell], files: Iterable[Mapping[str, Path]], seconds: float
+) -> tuple[list[Failure | None], str]:
     """The outcome of each code cell that ended, and the reason if the others did not."""
     with TemporaryDirectory(prefix="teachgrad-", ignore_cleanup_errors=True) as temp:
         root, work = Path(temp), Path(temp, "work")
         work.mkdir()
-        copy_named_files(folders, "\n".join(cell.source for cell in cells), work)
+        copy_named(files, "\n".join(cell.source for cell in cells), work)
         notebook = formats.v4.new_notebook(cells=[bare(cell) for cell in cells])
         (work / "notebook.ipynb").write_text(json.dumps(notebook))
         (root / "pytest.ini").touch()  # so that no other project's settings apply
         (root / "log").touch()
-        command = [sys.executable, "-m", "pytest", "-p", "nbval.plugin", "-p", __name__]
+        # A copy, because importing it from the package would load NumPy and nbformat first.
+        shutil.copyfile(Path(__file__).with_name("plugin.py"), root / "teachgrad_plugin.py")
+        command = [sys.executable, "-m", "pytest", "-p", "teachgrad_plugin", "-p", "nbval.plugin"]
         command += ["--nbval-lax", "--nbval-current-env", f"--nbval-cell-timeout={seconds + 60}"]
         command += ["--noconftest", "--assert=plain", f"--seconds={seconds}", "work/notebook.ipynb"]
         env = {"OMP_NUM_THREADS": "1", **os.environ, "IPYTHONDIR": temp, "TMPDIR": temp}
         env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), temp]))
         quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        try:
-            subprocess.run(command, cwd=root, env=env, timeout=seconds + STARTUP_SECONDS, **quiet)
-        except subprocess.TimeoutExpired:
-            return [], "The kernel did not start."
+        deadline = time.monotonic() + seconds + STARTUP_SECONDS
+        # In a session of its own, Ctrl-C does not reach the child and pass for the student's error.
+        with subprocess.Popen(command, cwd=root, env=env, start_new_session=True, **quiet) as child:
+            while child.poll() is None:
+                if stopping.is_set():
+                    (root / "stop").touch()
+                if time.monotonic() > deadline:
+                    child.kill()
+                    return [], "The kernel did not start."
+                time.sleep(0.02)
         lines = [json.loads(line) for line in (root / "log").read_text().splitlines()]
     reasons = [line for line in lines if isinstance(line, str)]
     ended = lines[: lines.index(reasons[0])] if reasons else lines
     reason = next(iter(reasons), "The kernel stopped." if len(ended) < len(cells) else "")
-    return [Failure(*line) if line else None for line in ended], reason
+    return [outcome(cell, **line) for cell, line in zip(cells, ended, strict=False)], reason
+
+
+def outcome(cell: Cell, error: list[str], stderr: str, value: str) -> Failure | None:
+    if error:
+        return Failure(*error)
+    if is_check(cell) and stderr and not EXERCISE.search(cell.source):
+        return Failure(STDERR, stderr)
+    silenced = re.sub("#.*", "", cell.source).rstrip().endswith(";")  # nbval shows it anyway
+    return Failure(VALUE, value) if is_check(cell) and value and not silenced else None
 
 
 def bare(cell: Cell) -> Cell:
-    """The source alone. No tag or comment may tell nbval to skip the cell or forgive an error."""
-    source = re.sub(r"^(\s*#+\s*)NBVAL_", r"\1", cell.source, flags=re.MULTILINE)
-    return formats.v4.new_code_cell(source)
+    """The source alone, so that nothing tells nbval to skip the cell.
 
-
-def copy_named_files(folders: Iterable[Path], code: str, work: Path) -> None:
-    """Bring the data and modules that the code names. It gets copies, so it changes no original."""
-    words = set(re.findall(r"""(?<=["'])(?:\./)?([^"'/\n]+)(?=["'/])""", code))
-    modules = set(re.findall(r"^\s*(?:import|from)\s+(\w+)", code, re.MULTILINE))
-    for folder in folders:
-        for path in set(folder.iterdir()) - set(folder.glob("*.ipynb")):
-            if path.is_dir() and (path.name in words or path.name in modules):
-                ignore = shutil.ignore_patterns("*.ipynb")
-                shutil.copytree(path, work / path.name, ignore=ignore, dirs_exist_ok=True)
-            elif path.name in words or (path.suffix == ".py" and path.stem in modules):
-                shutil.copyfile(path, work / path.name)
-
-
-# The rest runs in the child.
-
-
-def pytest_addoption(parser: Any) -> None:
-    parser.addoption("--seconds", type=float)
-
-
-def pytest_runtest_call(item: Any) -> None:
-    if item.cell_num == 0:
-        kernel = item.parent.kernel
-        kernel.kc.iopub_channel.socket.rcvhwm = 0  # or a cell with much output loses its error
-        limit = item.config.option.seconds
-        threading.Thread(target=watch, args=(kernel.km, limit), daemon=True).start()
-
-
-def pytest_runtest_makereport(item: Any, call: Any) -> None:
-    errors = [out for out in item.test_outputs or [] if out.output_type == "error"]
-    if call.excinfo and errors:
-        log([errors[0].ename, errors[0].evalue[:MAX_MESSAGE]])
-    elif call.excinfo:
-        log("The kernel died." if call.when == "call" else "The kernel did not start.")
-    elif call.when == "call":
-        log(None)
-
-
-def pytest_runtest_teardown(nextitem: Any) -> None:
-    if nextitem is None:
-        ending.acquire()  # from here on, the kernel is meant to stop
-
-
-ending = threading.Lock()
-
-
-def watch(manager: Any, seconds: float) -> None:
-    """End the run when time is up or the kernel dies. nbval would wait for a dead kernel."""
-    process, deadline = manager.provisioner.process, time.monotonic() + seconds
-    while (alive := process.poll() is None) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    with ending:
-        log(f"It ran past the time limit of {seconds:g} s." if alive else "The kernel died.")
-        try:
-            manager.shutdown_kernel(now=True)
-        finally:
-            os._exit(1)
-
-
-def log(line: object) -> None:
-    with open("log", "a") as file:
-        file.write(json.dumps(line) + "\n")
+    With the tag, nbval keeps the outputs that follow an error, such as a diagnosis's picture.
+    """
+    source = re.sub(r"(?m)^([ \t]*#+[ \t]*)NBVAL_", r"\1", cell.source)
+    return formats.v4.new_code_cell(source, metadata={"tags": ["raises-exception"]})

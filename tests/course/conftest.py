@@ -1,8 +1,13 @@
+import csv
+
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from teachgrad.course import runner
+from teachgrad.course.check import check, read_keys
 from teachgrad.course.cli import main
+from teachgrad.course.submissions import File
 
 GIVEN = """import teachgrad as tg
 a, b, c = tg.Value(2), tg.Value(3), tg.Value(-4)
@@ -19,6 +24,46 @@ def command(capsys):
         return code, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def marks(command, tmp_path):
+    """Run `teachgrad check ...`, and give the rows of its CSV."""
+
+    def marks(*args):
+        code, printed = command("check", *args, "--csv", tmp_path / "marks.csv")
+        assert code in (0, 1), printed
+        with open(tmp_path / "marks.csv", encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    return marks
+
+
+@pytest.fixture
+def grade():
+    """The result for one notebook."""
+
+    def grade(path, key=None, seconds=60):
+        return check(File(path, path), read_keys(key) if key else [], seconds)
+
+    return grade
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """Run cells with `exec`, in this process, for tests that are not about the kernel."""
+
+    def run(cells, files, seconds):
+        scope, outcomes = {}, []
+        for cell in cells:
+            try:
+                exec(cell.source, scope)
+                outcomes.append(None)
+            except Exception as error:
+                outcomes.append(runner.Failure(type(error).__name__, str(error)))
+        return outcomes, ""
+
+    monkeypatch.setattr(runner, "run", run)
 
 
 @pytest.fixture

@@ -73,10 +73,12 @@ def test_roles_come_from_the_source_when_there_is_no_metadata(key, command, tmp_
     "cell, message",
     [
         ("### BEGIN SOLUTION\nx = 1", "has no END SOLUTION"),
-        ("### BEGIN SOLUTON\nx = 1\n### END SOLUTION", "has no BEGIN SOLUTION"),
+        ("x = 1\n### END SOLUTION", "has no BEGIN SOLUTION"),
         (solution(solution("x = 1")), "has no END SOLUTION"),
         ("### BEGIN HIDDEN TESTS\nassert 1", "has no END HIDDEN TESTS"),
         ("### AUTOTEST x", "needs nbgrader"),
+        ("# AUTOTEST x", "needs nbgrader"),
+        ("##HASHED AUTOTEST x", "needs nbgrader"),
         ("with tg.exercise('a'): f()\nwith tg.exercise('b'): g()", "a cell of its own"),
         ("with tg.exercise('a'):\n" + solution("    x = 1"), "a cell of its own"),
         (
@@ -91,6 +93,38 @@ def test_a_faulty_key_is_refused_and_nothing_is_written(key, write, command, cel
     code, printed = command("assign", key.parent, "-o", out)
     assert code == 2 and "z.ipynb: Cell 2" in printed and message in printed
     assert not out.exists()
+
+
+@pytest.mark.parametrize("new_cell", [new_code_cell, new_markdown_cell])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "# Begin solution (2 marks)",
+        "# begin solution: 2 marks",
+        "### BEGIN SOLUTON",
+        "### BEIGN SOLUTION",
+        "### BEGINSOLUTION",
+        "### BEGIN HIDDEN",
+        "### BEGIN HIDEN TESTS",
+        "### START SOLUTION",
+        "### SOLUTION BEGINS HERE",
+        "### BEGIN YOUR SOLUTION",
+        "# end of solution",
+        "### BEGIN MARKING SCHEME",
+    ],
+)
+def test_a_line_that_is_nearly_a_marker_is_refused(write, command, tmp_path, line, new_cell):
+    key = write("key.ipynb", "x = 1", new_cell(f"y = 2\n{line}\nSECRET"))
+    code, printed = command("assign", key, "-o", tmp_path / "out")
+    assert code == 2 and f"Cell 2, line 2: {line!r}" in printed
+    assert not (tmp_path / "out").exists()
+
+
+def test_ordinary_comments_and_prose_are_not_markers(copy_of):
+    code = "# begin hidden layer\n# end hidden layer\n# start small\nend, solution = 1, 2"
+    prose = new_markdown_cell("Begin your solution with a drawing.\n## Solution\n## Hidden tests")
+    copy = copy_of(code, prose, solution("# end of solution one\nx = 1"))
+    assert [cell.source for cell in copy.cells[:2]] == [code, prose.source]
 
 
 def test_two_tasks_may_not_share_a_name(write, command, tmp_path):

@@ -1,14 +1,23 @@
 import csv
 import os
+import signal
+import subprocess
+import sys
+import time
+import unicodedata
+from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
 from nbformat.v4 import new_code_cell
 
-from teachgrad.course import notebooks, report
-from teachgrad.course.check import Key, Result, Task, check, judge
-from teachgrad.course.runner import Failure
+from teachgrad.course import batch, report
+from teachgrad.course.check import Result
+from teachgrad.course.judge import Task
+from teachgrad.course.submissions import File
+
+COMMAND = [sys.executable, "-m", "teachgrad.course.cli"]
 
 
 def statuses(result):
@@ -65,7 +74,7 @@ def test_a_student_checks_one_notebook(submit, command):
     )
 
 
-def test_an_endless_loop_is_stopped_and_earlier_tasks_count(submit, tmp_path):
+def test_an_endless_loop_is_stopped_and_earlier_tasks_count(submit, grade, tmp_path):
     def quick(notebook):  # no imports, so that the limit can be short on a slow machine
         notebook.cells[1].source, notebook.cells[3].source = "", "assert dy_da == -64"
 
@@ -74,12 +83,12 @@ def test_an_endless_loop_is_stopped_and_earlier_tasks_count(submit, tmp_path):
 pathlib.Path({str(note)!r}).write_text(str(os.getpid()))
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 while True: print('more')"""
-    result = check(submit("loop.ipynb", cube=loop, edit=quick), [], seconds=3)
+    result = grade(submit("loop.ipynb", cube=loop, edit=quick), seconds=3)
     assert statuses(result) == ["passed", "not run"] and "time limit of 3 s" in result.problem
     assert not psutil.pid_exists(int(note.read_text()))
 
 
-def test_a_notebook_of_plain_asserts_with_files_beside_it(write, command, tmp_path):
+def test_a_notebook_of_plain_asserts_with_files_beside_it(write, grade, command, tmp_path):
     def graded(name, source):
         meta = {"grade": True, "grade_id": name, "points": 2}
         return new_code_cell(source, metadata={"nbgrader": meta, "tags": ["raises-exception"]})
@@ -102,46 +111,30 @@ def test_a_notebook_of_plain_asserts_with_files_beside_it(write, command, tmp_pa
     notebook = nbformat.read(copy, 4)
     notebook.cells[4].source = "x = 2"
     nbformat.write(notebook, copy)
-    result = check(copy, [], 60)
+    result = grade(copy)
     assert statuses(result) == ["passed", "not attempted", "wrong", "not run"]
     assert result.tasks[2] == Task("wrong", 2, "wrong", "AssertionError: too big")
 
 
-def test_copies_that_were_handed_out_stay_readable():
-    """These fields are stored in students' files, so their meaning may never change."""
-    meta = {"nbgrader": {"solution": True}, "teachgrad": {"blank": 2887609899}}
-    answer = new_code_cell("x = ...  # YOUR ANSWER HERE", metadata=meta)
-    cells = [answer, new_code_cell("assert x == 1")]
-    assert judge(cells, [None, Failure("AssertionError", "")]) == ("not attempted", "")
-
-
-def forget(notebook):
-    for n, cell in enumerate(notebook.cells):
-        cell.id, cell.metadata = f"new{n}", {}
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        forget,
-        lambda nb: nb.cells.reverse(),
-        lambda nb: nb.cells.pop(1),
-        lambda nb: nb.cells.__setitem__(2, new_code_cell("dy_da = -64")),
-        lambda nb: nb.cells[3].update(cell_type="raw", metadata={}, source="gone"),
-        lambda nb: nb.cells.append(new_code_cell("", metadata=nb.cells[3].metadata)),
-    ],
-)
-def test_the_key_finds_the_answers_however_cells_were_moved(key, submit, edit):
-    def merged(path):
-        return [cell.source for cell in Key(key).merge(notebooks.read(path).cells)]
-
-    assert merged(submit("edited.ipynb", edit=edit)) == merged(submit("clean.ipynb"))
-
-
-def test_a_student_cannot_add_points(key, submit):
-    extra = new_code_cell("with tg.exercise('bonus'): pass")
-    cells = notebooks.read(submit("more.ipynb", edit=lambda nb: nb.cells.append(extra))).cells
-    assert sum(map(notebooks.is_check, Key(key).merge(cells))) == 2
+def test_data_files_open_under_the_spellings_of_windows_and_macos(write, grade, tmp_path):
+    composed, apart = (unicodedata.normalize(form, "é.csv") for form in ("NFC", "NFD"))
+    (tmp_path / "data/deep").mkdir(parents=True)
+    for name in ("data/x.csv", "data/deep/y.csv", "data/z.csv", "Top.CSV", apart, "unnamed.csv"):
+        (tmp_path / name).write_text("7")
+    spellings = [
+        r'r"data\x.csv"',
+        r'".\\Data\\Deep\\Y.csv"',
+        r'f"data\\{chr(122)}.csv"',
+        '"DATA/X.csv"',
+        'os.path.join("dATA", "x.CSV")',
+        '"./top.csv"',
+        repr(composed),
+    ]
+    tests = [f"assert open({spelling}).read() == '7'" for spelling in spellings]
+    tests.append("assert not any(name.startswith('unn') for name in os.listdir())")
+    cells = [f"with tg.exercise('{n}'): {test}" for n, test in enumerate(tests)]
+    result = grade(write("hw.ipynb", "import os, teachgrad as tg", *cells))
+    assert [(task.status, task.message) for task in result.tasks] == [("passed", "")] * len(tests)
 
 
 def test_a_folder_of_keys_is_matched_by_content(key, submit, write, command):
@@ -155,23 +148,23 @@ def test_a_folder_of_keys_is_matched_by_content(key, submit, write, command):
     [b"", b"[]", b"{}", b"\xff\x00\x01", b'{"nbformat": 4, "cells": [1]}', b"[" * 10**5],
     ids=lambda content: repr(content[:12]),
 )
-def test_a_broken_file_is_a_result(tmp_path, content):
+def test_a_broken_file_is_a_result(grade, tmp_path, content):
     (path := tmp_path / "a.ipynb").write_bytes(content)
-    result = check(path, [], 60)
+    result = grade(path)
     assert not result.passed and "cannot be read as a notebook" in result.problem
 
 
-def test_what_is_not_the_exercise_does_not_pass(key, write):
+def test_what_is_not_the_exercise_does_not_pass(grade, key, write):
     lesson = write("lesson.ipynb", "1 + 1")
-    for keys, message in [([], "no checks"), ([Key(key)], "none of the key's tasks")]:
-        result = check(lesson, keys, 60)
+    for given, message in [(None, "no checks"), (key, "none of the key's tasks")]:
+        result = grade(lesson, given)
         assert not result.passed and message in result.problem
 
 
-def test_a_huge_file_is_refused(tmp_path):
+def test_a_huge_file_is_refused(grade, tmp_path):
     with open(path := tmp_path / "a.ipynb", "wb") as file:
         file.truncate(51_000_000)
-    assert "over 50 MB" in check(path, [], 60).problem
+    assert "over 50 MB" in grade(path).problem
 
 
 def test_bad_arguments_stop_before_anything_runs(key, write, command, tmp_path):
@@ -184,6 +177,7 @@ def test_bad_arguments_stop_before_anything_runs(key, write, command, tmp_path):
         ([key, "--csv", tmp_path / "no/marks.csv"], "marks.csv"),
         ([key, "--key", write("lesson.ipynb", "1")], "cannot be a key"),
         ([key, "--timeout", "nan"], "--timeout"),
+        ([key, "--feedback", key], "week.ipynb"),
         ([key, "--jobs", "0"], "--jobs"),
     ]:
         code, printed = command("check", *args)
@@ -193,9 +187,84 @@ def test_bad_arguments_stop_before_anything_runs(key, write, command, tmp_path):
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", "\t=1", "\r=1"])
 def test_students_text_stays_text(name, tmp_path):
-    result = Result(name, [Task(name, 1, "wrong", "\x1b[2J\udc80")])
+    result = Result(File(Path(name), Path()), [Task(name, 1, "wrong", "\x1b[2J\udc80")])
     report.write_csv([result], tmp_path / "a.csv")
     with open(tmp_path / "a.csv", encoding="utf-8-sig", newline="") as file:
         _, row = csv.reader(file)
-    assert row[0].startswith("'") and row[-1].startswith("'")
+    assert row[0].startswith("'") and row[5].startswith("'")
     assert "\x1b" not in report.describe(result)
+
+
+def test_no_formula_appears_where_a_spreadsheet_splits_on_semicolons(tmp_path):
+    text = 'no;=1+1; +A1;"@x;-2'
+    file = File(Path(text), Path(), student=text)
+    report.write_csv([Result(file, [Task(text, 1, "wrong", text)], notes=(text,))], tmp_path / "a")
+    cells = (tmp_path / "a").read_text("utf-8-sig").replace("\n", ";").split(";")
+    assert len(cells) > 20 and not [c for c in cells if c.lstrip(' "').startswith(tuple("=+-@"))]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("number, earlier", [(signal.SIGINT, ""), (signal.SIGTERM, "last week")])
+def test_a_stopped_run_keeps_its_finished_marks(key, submit, tmp_path, number, earlier):
+    note, table = tmp_path / "pid", tmp_path / "marks.csv"
+    wait = f"import os, time\nprint(os.getpid(), file=open({str(note)!r}, 'w'), flush=True)\n"
+    submit("a.ipynb"), submit("b.ipynb", cube=f"{wait}time.sleep(600)"), submit("c.ipynb")
+    if earlier:
+        table.write_text(earlier)
+    (temp := tmp_path / "temp").mkdir()
+    args = ["check", tmp_path / "class", "--key", key, "--csv", table, "--jobs", "1"]
+    with subprocess.Popen(
+        [*COMMAND, *args],
+        env={**os.environ, "TMPDIR": str(temp)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not (note.exists() and note.read_text()):
+            assert process.poll() is None
+            time.sleep(0.05)
+        os.killpg(process.pid, number)  # as a terminal does
+        printed = process.communicate(timeout=100)[0]
+    kept = tmp_path / "marks.partial.csv" if earlier else table
+    assert process.returncode == 128 + number
+    assert "2 files not checked" in printed and str(kept) in printed
+    rows = list(csv.DictReader(kept.read_text("utf-8-sig").splitlines()))
+    assert [row["score"] for row in rows] == ["2", "", ""] and "stopped" in rows[1]["feedback"]
+    assert not earlier or table.read_text() == earlier
+    assert not psutil.pid_exists(int(note.read_text())) and not list(temp.iterdir())
+
+
+def test_a_failed_run_leaves_the_csv_as_it_was(submit, command, no_kernel, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    mine, table = submit("a.ipynb"), tmp_path / "out/marks.csv"
+    table.parent.mkdir()
+    assert command("check", "nowhere", "--csv", table)[0] == 2 and not table.exists()
+    table.write_text("last week")
+    monkeypatch.setattr(report, "as_text", full_disk)
+    code, printed = command("check", mine, "--csv", table)
+    assert code == 2 and "2 of 2 passed" in printed and "No space" in printed
+    assert table.read_text() == "last week" and list(table.parent.iterdir()) == [table]
+
+
+def test_a_fault_on_one_file_costs_no_other_mark(submit, marks, no_kernel, monkeypatch):
+    def faulty(files, *args):
+        return 1 / 0 if files[0].path.name == "a.ipynb" else real(files, *args)
+
+    real = batch.check_student
+    monkeypatch.setattr(batch, "check_student", faulty)
+    first, second = marks(submit("a.ipynb"), submit("b.ipynb"))
+    assert (first["score"], second["score"]) == ("", "2") and "teachgrad failed" in first[
+        "feedback"
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_any_stream_can_take_the_output(encoding, tmp_path):
+    (tmp_path / "∂.ipynb").write_text("{")
+    env = {**os.environ, "PYTHONIOENCODING": encoding}
+    done = subprocess.run([*COMMAND, "check", tmp_path], env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"") and b"\\u2202.ipynb: not run" in done.stdout

@@ -1,0 +1,80 @@
+"""Copy the data and modules that a notebook names. It gets copies, so it changes no original.
+
+Windows and macOS open a file under more spellings than Linux does: in another letter case, with
+an accent composed or not, and on Windows with backslashes. Each spelling in the code gets a copy.
+"""
+
+import os
+import re
+import shutil
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+QUOTED = re.compile(r"""(?=(["'])(.{1,400}?)\1)""")
+IMPORTED = re.compile(r"^[ \t]*(?:import[ \t]+([\w., \t]+)|from[ \t]+(\w+))", re.MULTILINE)
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFD", name).casefold()
+
+
+def beside(folder: Path) -> dict[str, Path]:
+    return {path.name: path for path in sorted(folder.iterdir())}
+
+
+def paths_in(code: str) -> list[str]:
+    """Each string in the code, with a doubled backslash read as one."""
+    return [text.replace("\\\\", "\\") for _, text in QUOTED.findall(code)]
+
+
+def named(files: Mapping[str, Path], code: str) -> dict[str, Path]:
+    """Those of these files and folders that the code names at the start of a path, or imports."""
+    firsts = (re.split(r"[/\\]", re.sub(r"^\.[/\\]", "", path))[0] for path in paths_in(code))
+    words = set(map(fold, firsts))
+    modules = set(re.findall(r"\w+", " ".join(map(" ".join, IMPORTED.findall(code)))))
+    return {
+        name: path
+        for name, path in files.items()
+        if not fold(name).endswith(".ipynb")
+        and (fold(name) in words or name.removesuffix(".py") in modules)
+    }
+
+
+def copy_named(sources: Iterable[Mapping[str, Path]], code: str, work: Path) -> None:
+    """Fill `work`. A file from a later source replaces one of the same name."""
+    for files in sources:
+        for name, file in named(files, code).items():
+            copy(file, work / name)
+    paths = set(paths_in(code))
+    spellings = defaultdict[str, set[str]](set)
+    for path in paths:
+        for part in re.split(r"[/\\]", path):
+            spellings[fold(part)].add(part)
+    for folder, folders, names in os.walk(work, topdown=False):
+        for name in folders + names:
+            for spelling in spellings[fold(name)]:
+                alias(Path(folder, name), Path(folder, spelling))
+    for path in paths:
+        folder, backslash, _ = path.rpartition("\\")
+        inside = work / folder.replace("\\", "/")
+        if backslash and ".." not in folder and work in (inside, *inside.parents):
+            # All of the folder's files, since code such as f"data\\{name}" names none of them.
+            for file in list(inside.iterdir()) if os.path.isdir(inside) else []:
+                if file.is_file() and "\\" not in file.name:
+                    alias(file, work / f"{folder}\\{file.name}")
+
+
+def alias(path: Path, spelling: Path) -> None:
+    if not spelling.exists():
+        copy(path, spelling)
+
+
+def copy(path: Path, target: Path) -> None:
+    if path.is_dir():
+        ignore = shutil.ignore_patterns("*.ipynb")
+        shutil.copytree(path, target, ignore=ignore, dirs_exist_ok=True)
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)

@@ -1,0 +1,174 @@
+"""From what each cell did to each task's status, points and message."""
+
+import ast
+import re
+from dataclasses import dataclass, replace
+
+from .assign import fingerprint
+from .notebooks import AUTOTEST, Cell, is_answer, is_check, points, role
+from .runner import STDERR, VALUE, Failure
+
+PASSED, PARTLY, WRONG = "passed", "partly right", "wrong"
+NOT_ATTEMPTED, NOT_RUN = "not attempted", "not run"
+MISTAKES = re.compile(r" \[mistakes: ([^\[\]]*)\]\Z")  # how tg.exercise ends a diagnosis
+UNDEFINED = re.compile(r"\b(\w+)'? is not defined")
+FAILED_TESTS = re.compile(r"(np\.)?False_?$|.*Result.*\b(failed|errors|failures)=[1-9]")
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    points: float
+    status: str
+    message: str = ""
+    mistakes: tuple[str, ...] = ()
+    partial: float = 0
+    picture: str = ""
+
+    @property
+    def earned(self) -> float:
+        return self.points if self.status == PASSED else self.partial
+
+
+def judge_all(cells: list[Cell], outcomes: list[Failure | None]) -> list[Task]:
+    """A task for each check among these code cells. Of copies of one check, the worst counts."""
+    tasks, start = dict[str, Task](), 0
+    for i, cell in enumerate(cells):
+        if i and is_check(cells[i - 1]) and not is_check(cell):
+            start = i  # a task's cells begin after the checks of the one before
+        if is_check(cell):
+            task = Task(role(cell, "grade_id"), points(cell), NOT_RUN)
+            if i < len(outcomes):
+                task = judge(task, cells[: i + 1], outcomes[: i + 1], start)
+            tasks[task.name] = min(tasks.get(task.name, task), task, key=lambda t: t.earned)
+    return list(tasks.values())
+
+
+def judge(task: Task, cells: list[Cell], outcomes: list[Failure | None], start: int) -> Task:
+    """The verdict of the last of these cells. The task's own cells begin at `start`."""
+    failure, source = outcomes[-1], cells[-1].source
+    if not failure or failure.name == VALUE:
+        if AUTOTEST.search(source):
+            return replace(task, message="AUTOTEST needs nbgrader, so its tests did not run.")
+        if not has_tests(source):
+            return replace(task, message="All its tests are hidden. Check it with --key.")
+        task = by_value(task, failure.message if failure else "")
+        if task.status != WRONG:
+            return task
+    assert failure
+    *own, at = range(start, len(cells))
+    answers = [i for i in own if is_answer(cells[i])]
+    # An answer may be typed again in a cell of the student's own, below the one that was given.
+    asked = {name for i in answers for name in defined(cells[i].source)}
+    answers += [i for i in own if answers and i > answers[-1] and asked & defined(cells[i].source)]
+    at = next((i for i in answers if outcomes[i]), at)  # the cause, before its effect
+    failure = outcomes[at] or failure
+    if answers and all(untouched(cells[i]) for i in answers) and failure.name != "WrongAnswer":
+        return replace(task, status=NOT_ATTEMPTED, message="")
+    if cause := first_error(cells, outcomes, at):
+        return replace(task, status=WRONG, message=cause)
+    if failure.name in ("NotAttempted", "NotImplementedError"):
+        return replace(task, status=NOT_ATTEMPTED, message="")
+    if failure.name == VALUE:
+        return task
+    ids = MISTAKES.search(failure.message)
+    mistakes = tuple(ids[1].split(", ")) if ids else ()
+    message = MISTAKES.sub("", in_words(failure))
+    for i in own:  # a name that such a cell was to set may still hold an earlier task's value
+        earlier, needed = outcomes[i], set(re.findall(r"\w+", source))
+        if earlier and i < at and not is_check(cells[i]) and needed & defined(cells[i].source):
+            message = f"{message} {stopped(earlier)}"
+            break
+    return replace(task, status=WRONG, message=message, mistakes=mistakes, picture=failure.picture)
+
+
+def by_value(task: Task, value: str) -> Task:
+    """As in nbgrader, a check that ends with a number earns that many points."""
+    if FAILED_TESTS.match(value):
+        return replace(task, status=WRONG, message=f"The check ends with {value}.")
+    try:
+        score = float(re.sub(r"^np\.\w+\((.*)\)$", r"\1", value))
+    except ValueError:
+        return replace(task, status=PASSED)
+    if abs(score - task.points) <= 1e-9:  # ten tenths do not add up to 1.0
+        return replace(task, status=PASSED)
+    if not 0 <= score < task.points:
+        why = f"The check ends with {score:g}, which is not a score from 0 to {task.points:g}."
+        return replace(task, message=why)
+    why = f"The check gives {score:g} of {task.points:g}."
+    return replace(task, status=PARTLY if score else WRONG, message=why, partial=score)
+
+
+def in_words(failure: Failure) -> str:
+    if failure.name == "WrongAnswer":
+        return failure.message
+    if failure.name == "StdinNotImplementedError":
+        return "It calls input(), and nobody is there to type. Write the value in the code."
+    if failure.name == STDERR:
+        return f"The check wrote to stderr: {failure.message}"
+    return f"{failure.name}: {failure.message}".removesuffix(": ")
+
+
+def stopped(failure: Failure) -> str:
+    where = f" at `{failure.line}`" if failure.line else ""
+    return f"An earlier cell stopped{where}. {in_words(failure)}"
+
+
+def first_error(cells: list[Cell], outcomes: list[Failure | None], at: int) -> str:
+    """If cell `at` failed for want of a name, the earlier error that left the name undefined."""
+    message = ""
+    while (failure := outcomes[at]) and (missing := UNDEFINED.search(failure.message)):
+        failed = [(i, out, defined(cells[i].source)) for i, out in enumerate(outcomes[:at]) if out]
+        sources = [(i, out) for name in (missing[1], "*") for i, out, has in failed if name in has]
+        if not sources or sources[0][1].name in ("NotImplementedError", STDERR, VALUE):
+            break
+        at, cause = sources[0]
+        message = f"{missing[1]} is not defined. {stopped(cause)}"
+    return message
+
+
+def parse(source: str) -> ast.Module | None:
+    """The cell without its magics, or None if it is not Python."""
+    try:
+        return ast.parse(re.sub(r"(?m)^([ \t]*)[%!].*", r"\1magic()", source))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def defined(source: str) -> set[str]:
+    """The names that a cell gives a value, if it runs to its end. A star import gives "*"."""
+    tree = parse(source)
+    if tree is None:
+        found = re.findall(r"\b(?:def|class|import|as) +(\w+)|^(\w[\w, ]*)=(?!=)", source, re.M)
+        return set(re.findall(r"\w+", " ".join(map(" ".join, found))))
+    names, nodes = set[str](), list[ast.AST](tree.body)
+    for node in nodes:
+        match node:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(name, ast.Store()):
+                names.add(name)
+            case ast.alias():
+                names.add(node.asname or node.name.partition(".")[0])
+            case ast.comprehension():
+                pass
+            case _:
+                nodes += ast.iter_child_nodes(node)
+    return names
+
+
+def has_tests(source: str) -> bool:
+    """Can this check fail a wrong answer? Docstrings, imports and printed headings cannot."""
+
+    def idle(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Expr(ast.Call(func=ast.Name("print"), args=[ast.Constant()], keywords=[])):
+                return True
+            case ast.Expr(ast.Constant(str())) | ast.Assign(value=ast.Constant()):
+                return True
+        return isinstance(statement, ast.Pass | ast.Import | ast.ImportFrom)
+
+    tree = parse(source)
+    return tree is None or not all(map(idle, tree.body))
+
+
+def untouched(cell: Cell) -> bool:
+    return bool(cell.metadata.get("teachgrad") == {"blank": fingerprint(cell.source)})

@@ -1,0 +1,216 @@
+"""Put a key's checks and locked cells into a submission.
+
+The student's code runs as it stands. Only the lines that are a check or a locked cell give way to
+the key's version. Those are sought line by line, since cells get copied, split and merged.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from . import notebooks
+from .assign import students_copy
+from .notebooks import Cell, is_answer, is_check, is_locked, role
+
+POSITIONAL = re.compile(r"cell-\d+")  # an id made from a position, which an added cell shifts
+
+
+class Piece(NamedTuple):
+    """A cell of the merged notebook, and which of the key's it is. None: the student added it."""
+
+    place: int | None
+    cell: Cell
+
+
+class Key:
+    """An instructor's notebook, and the copy of it that students were given."""
+
+    def __init__(self, path: Path) -> None:
+        notebook = notebooks.read_key(path)
+        self.path, self.cells = path, notebook.cells
+        self.handed_out = students_copy(notebook, path).cells
+
+    def versions(self, pieces: list[Piece]) -> list[list[Piece]]:
+        """The ways to run a submission: as it stands, and tidied if that is any different.
+
+        Tidied, its cells are in the key's order, and given cells that it lacks are back.
+        """
+        runs, at = defaultdict[int, list[Piece]](list), -1
+        for piece in pieces:
+            at = at if piece.place is None else piece.place
+            runs[at].append(piece)
+        tidied = [piece for at in sorted(runs) for piece in runs[at]]
+        given = [k for k, cell in enumerate(self.cells) if not is_answer(cell)]
+        versions = [
+            self.restore(pieces, [k for k in given if is_locked(self.cells[k])]),
+            self.restore(tidied, given),
+        ]
+        first, second = ([p.cell.source for p in v if is_code(p.cell)] for v in versions)
+        return versions[:1] if first == second else versions
+
+    def restore(self, pieces: list[Piece], places: list[int]) -> list[Piece]:
+        """Add those of these cells of the key that are missing."""
+        pieces = list(pieces)
+        for k in places:
+            found = {p.place: i for i, p in enumerate(pieces) if p.place is not None}
+            if k in found:
+                continue
+            at = found.get(max((j for j in found if j < k), default=-1), -1) + 1
+            follows_work = k > 0 and (k - 1 not in found or is_answer(self.cells[k - 1]))
+            if is_check(self.cells[k]) or follows_work:  # added cells may hold that work
+                at = min((i for i in found.values() if i >= at), default=len(pieces))
+            pieces.insert(at, Piece(k, self.cells[k]))
+        return pieces
+
+
+class Match:
+    """Where each of a key's cells is in a submission."""
+
+    def __init__(self, key: Key, cells: list[Cell]) -> None:
+        self.key, self.cells = key, cells
+        self.lines = [  # each with the number of its cell. A cell of prose is one blank line.
+            (n, line)
+            for n, cell in enumerate(cells)
+            for line in (cell.source.split("\n") if is_code(cell) else [""])
+        ]
+        self.spans: list[range] = []  # each cell's lines
+        for _, group in groupby(range(len(self.lines)), lambda i: self.lines[i][0]):
+            numbers = list(group)
+            self.spans.append(range(numbers[0], numbers[-1] + 1))
+        self.found: dict[int, range] = {}  # for a cell of the key, its lines
+        self.taken: dict[int, int] = {}  # for a line, the locked cell of the key that replaces it
+        self.places: dict[int, int] = {}  # for a cell, the unlocked cell of the key that it is
+
+        texts = {k: self.occurrences(k) for k, cell in enumerate(key.cells) if is_fixed(cell)}
+        # Surest first: a pasted copy keeps the text and the names, but gets a new id.
+        for test in (same_id, same_name, same_text):
+            self.find_cells(test, locked=False)
+        self.find_text(texts, same_id)
+        self.find_text(texts, same_name)
+        self.find_text(texts, same_text)
+        self.find_cells(same_id, locked=True)
+        self.find_text(texts, lambda *_: True)
+        self.find_cells(same_name, locked=True)
+        self.likeness = (self.tasks_found(), len(self.found))
+        self.find_cells(same_role, locked=False)
+        self.find_cells(same_role, locked=True)
+
+    def tasks_found(self) -> int:
+        return sum(is_answer(self.key.cells[k]) or is_check(self.key.cells[k]) for k in self.found)
+
+    def restored(self) -> list[int]:
+        """The key's checks and locked cells that the submission lacks, or has other text for."""
+
+        def intact(k: int) -> bool:
+            words = " ".join(self.lines[i][1] for i in self.found[k]).split()
+            return words in (
+                self.key.handed_out[k].source.split(),
+                self.key.cells[k].source.split(),
+            )
+
+        fixed = [k for k, cell in enumerate(self.key.cells) if is_fixed(cell)]
+        return [k for k in fixed if k not in self.found or not intact(k)]
+
+    def occurrences(self, k: int) -> list[range]:
+        """Where a cell's text stands whole, blank lines aside, with any indented lines after it."""
+        solid = [i for i, (_, line) in enumerate(self.lines) if line.strip()]
+        have, spans = [self.lines[i][1].rstrip() for i in solid], []
+        for cell in (self.key.cells[k], self.key.handed_out[k]):
+            want = [line.rstrip() for line in cell.source.split("\n") if line.strip()]
+            for j, start in enumerate(solid if want else []):
+                if have[j] == want[0] and have[j : j + len(want)] == want:
+                    end = solid[j + len(want) - 1] + 1
+                    limit = self.spans[self.lines[end - 1][0]].stop
+                    while end < limit and not self.lines[end][1][:1].strip():
+                        end += 1
+                    spans.append(range(start, end))
+            if spans:
+                break
+        return spans
+
+    def find_text(self, texts: dict[int, list[range]], test: Callable[[Cell, Cell], bool]) -> None:
+        """Find locked cells by their text, in a cell that passes the test."""
+        for k, spans in texts.items():
+            model = self.key.handed_out[k]
+            fits = [s for s in spans if test(model, self.cells[self.lines[s.start][0]])]
+            self.choose(k, [s for s in fits if self.taken.keys().isdisjoint(s)])
+
+    def find_cells(self, test: Callable[[Cell, Cell], bool], locked: bool) -> None:
+        """Find the key's cells, or what is left of them, among those that pass the test."""
+        for k, model in enumerate(self.key.handed_out):
+            if k in self.found or is_fixed(model) != locked:
+                continue
+            fits = [
+                n for n, cell in enumerate(self.cells) if n not in self.places and test(model, cell)
+            ]
+            spans = [self.spans[n] for n in fits if self.taken.keys().isdisjoint(self.spans[n])]
+            self.choose(k, spans)
+
+    def choose(self, k: int, spans: list[range]) -> None:
+        """Of several copies, take the first that follows the key's cell before it."""
+        if k in self.found or not spans:
+            return
+        before = max((j for j in self.found if j < k), default=None)
+        start = 0 if before is None else self.found[before].start
+        span = self.found[k] = next((s for s in spans if s.start >= start), spans[-1])
+        if is_fixed(self.key.cells[k]):
+            self.taken |= dict.fromkeys(span, k)
+        else:
+            self.places[self.lines[span.start][0]] = k
+
+    def pieces(self) -> list[Piece]:
+        """The submission, with the key's version of each check and locked cell that it holds."""
+
+        def owner(i: int) -> tuple[bool, int]:
+            return (True, self.taken[i]) if i in self.taken else (False, self.lines[i][0])
+
+        pieces, places = list[Piece](), dict(self.places)
+        for (locked, n), group in groupby(range(len(self.lines)), owner):
+            if locked:
+                pieces.append(Piece(n, self.key.cells[n]))
+                continue
+            cell = self.cells[n]
+            source = "\n".join(self.lines[i][1] for i in group) if is_code(cell) else cell.source
+            if source.strip() or source == cell.source:
+                k = places.pop(n, None)
+                # Roles come from the key alone, so that a student can add no check.
+                metadata = {} if k is None else self.key.handed_out[k].metadata
+                copy = {"cell_type": cell.cell_type, "source": source, "metadata": metadata}
+                pieces.append(Piece(k, notebooks.formats.from_dict(copy)))
+        return pieces
+
+
+def is_code(cell: Cell) -> bool:
+    return bool(cell.cell_type == "code")
+
+
+def is_fixed(cell: Cell) -> bool:
+    return is_code(cell) and is_locked(cell)
+
+
+def names(cell: Cell) -> set[str]:
+    """nbgrader's name for a cell, and the id that Colab keeps in its metadata."""
+    found = (role(cell, "grade_id"), cell.metadata.get("id"))
+    return {str(name) for name in found if name and not POSITIONAL.fullmatch(str(name))}
+
+
+def same_id(model: Cell, cell: Cell) -> bool:
+    return model.id == cell.id and not POSITIONAL.fullmatch(model.id)
+
+
+def same_name(model: Cell, cell: Cell) -> bool:
+    return not names(model).isdisjoint(names(cell))
+
+
+def same_text(model: Cell, cell: Cell) -> bool:
+    return bool(model.source.strip()) and model.source.strip() == cell.source.strip()
+
+
+def same_role(model: Cell, cell: Cell) -> bool:
+    """For an answer or check whose only name is its position, one of the same kind."""
+    kinds = [(c.cell_type, is_answer(c), is_check(c)) for c in (model, cell)]
+    unnamed = all(POSITIONAL.fullmatch(str(role(c, "grade_id"))) for c in (model, cell))
+    return unnamed and kinds[0] == kinds[1]

@@ -1,0 +1,101 @@
+"""The pytest plugin of `runner.py`'s child process. It imports nothing from teachgrad."""
+
+import json
+import os
+import re
+import sys
+import threading
+import time
+from typing import Any
+
+# nbformat's jsonschema loads this if it can. It takes longer than the rest of the child's start,
+# and no notebook needs it.
+sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+
+MAX_MESSAGE = 2000
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+PICTURE = re.compile(r'src="(data:image/(?:svg\+xml|png);base64,[A-Za-z0-9+/=]{1,4000000})"')
+# What stderr holds that is no failure: a warning, a progress bar, and unittest's report of success.
+HARMLESS = re.compile(
+    r"^.*:\d+: \w*Warning: .*\n(?:(?:.+\n){0,8}?  \S.*\n)?"
+    r"|^.*[\d?](?:it/s|s/it)[\],].*"
+    r"|^(?:[.sx]+\n|(?:.* \.\.\. (?:ok|skipped.*)\n|test\w* \(.*\)\n)++\n)?"
+    r"-{70}\nRan [1-9]\d* tests? in .*\n\nOK.*",
+    re.MULTILINE,
+)
+# The kernel drops a message with a lone surrogate in it, and an error would go unseen.
+SEND_ANY_TEXT = """
+import json
+from jupyter_client.jsonutil import json_default
+get_ipython().kernel.session.pack = lambda message: json.dumps(
+    message, default=json_default, ensure_ascii=False
+).encode(errors="replace")
+"""
+
+ending = threading.Lock()
+
+
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--seconds", type=float)
+
+
+def pytest_runtest_call(item: Any) -> None:
+    item.output_timeout = 60  # nbval's 5 s can run out on a busy machine
+    if item.cell_num == 0:
+        kernel = item.parent.kernel
+        kernel.kc.iopub_channel.socket.rcvhwm = 0  # or a cell with much output loses its error
+        kernel.kc.execute(f"exec({SEND_ANY_TEXT!r}, {{}})", silent=True, stop_on_error=False)
+        limit = item.config.option.seconds
+        threading.Thread(target=watch, args=(kernel.km, limit), daemon=True).start()
+
+
+def pytest_runtest_makereport(item: Any, call: Any) -> None:
+    if call.excinfo:
+        log("The kernel died." if call.when == "call" else "The kernel did not start.")
+    elif call.when == "call":
+        log(summary(item.test_outputs))
+        item.test_outputs.clear()
+
+
+def summary(outputs: list[Any]) -> dict[str, object]:
+    """What a mark can depend on: a cell's first error, its stderr and its last value."""
+    error, value = list[str](), ""
+    for out in outputs:
+        if out.output_type == "error" and not error:
+            line = re.search(r"^-+> *\d+ (.*)", COLOUR.sub("", "\n".join(out.traceback)), re.M)
+            error = [out.ename, out.evalue[:MAX_MESSAGE], line[1].strip()[:200] if line else "", ""]
+        elif out.output_type == "execute_result":
+            value = out.data.get("text/plain", "")[:MAX_MESSAGE]
+        elif error and out.get("metadata", {}).get("teachgrad") == "hint":
+            error[-1] = next(iter(PICTURE.findall(out.data.get("text/html", ""))), "")
+    stderr = "".join(out.text for out in outputs if out.get("name") == "stderr")
+    return {
+        "error": error,
+        "stderr": HARMLESS.sub("", stderr).strip()[-MAX_MESSAGE:],
+        "value": value,
+    }
+
+
+def pytest_runtest_teardown(nextitem: Any) -> None:
+    if nextitem is None:
+        ending.acquire()  # from here on, the kernel is meant to stop
+
+
+def watch(manager: Any, seconds: float) -> None:
+    """End the run when time is up or the kernel dies. nbval would wait for a dead kernel."""
+    process, deadline = manager.provisioner.process, time.monotonic() + seconds
+    while (alive := process.poll() is None) and time.monotonic() < deadline:
+        if os.path.exists("stop"):
+            break
+        time.sleep(0.05)
+    with ending:
+        log(f"It ran past the time limit of {seconds:g} s." if alive else "The kernel died.")
+        try:
+            manager.shutdown_kernel(now=True)
+        finally:
+            os._exit(1)
+
+
+def log(line: object) -> None:
+    with open("log", "a") as file:
+        file.write(json.dumps(line) + "\n")
