@@ -20,6 +20,7 @@ from sklearn.datasets import load_digits, make_moons
 import teachgrad as tg
 from teachgrad.engine import Value, functions
 from teachgrad.engine.value import const
+from teachgrad.layers.losses import cross_entropy
 
 Step = Callable[[], Any]
 POINTS, CLASSES = make_moons(100, noise=0.1, random_state=0)
@@ -74,7 +75,7 @@ def moons_graph() -> tuple[Value, list[Value]]:
 def touch(params: list[Value], data: list[Any]) -> None:
     """Assign, as an update does. Without this, a graph would have nothing to compute again."""
     for p, x in zip(params, data, strict=True):
-        p._assign(x)
+        p.hold(x)
 
 
 def replayed(loss: Value, params: list[Value]) -> Step:
@@ -172,7 +173,7 @@ def classifier(X: Any, labels: Any, hidden: int) -> dict[str, Step]:
 
     def graph() -> tuple[Value, list[Value]]:
         params = [Value(w) for w in arrays]
-        return functions.cross_entropy(logits(X, params, functions.relu), labels), params
+        return cross_entropy(logits(X, params, functions.relu), labels), params
 
     return {
         "PyTorch eager": eager(
@@ -181,9 +182,7 @@ def classifier(X: Any, labels: Any, hidden: int) -> dict[str, Step]:
             torch.relu,
             torch.nn.functional.cross_entropy,
         ),
-        "teachgrad, built anew": eager(
-            graph()[1], as_arrays, functions.relu, functions.cross_entropy
-        ),
+        "teachgrad, built anew": eager(graph()[1], as_arrays, functions.relu, cross_entropy),
         "teachgrad, replayed": replayed(*graph()),
         "teachgrad, compiled": compiled(*graph()),
         "HIPS autograd": lambda: autograd.grad(hips)(arrays),

@@ -7,36 +7,37 @@ from .calculus.attribution import attribute
 from .calculus.derivatives import grad, hessian, jacobian, jvp
 from .calculus.gradcheck import gradcheck
 from .engine import Value
-from .engine.data import allow_nonfinite
-from .engine.errors import DomainError, ShapeError, StaleGraphError, TeachgradError, TooLargeError
 from .engine.functions import abs as abs
 from .engine.functions import (
     concatenate,
     cos,
-    cross_entropy,
     exp,
     log,
-    logsumexp,
     maximum,
     mean,
     minimum,
-    mse,
     relu,
     reshape,
     sigmoid,
     sin,
-    softmax,
     sqrt,
     stack,
     stop_gradient,
     tanh,
     transpose,
-    where,
 )
-from .engine.functions import max as max
 from .engine.functions import sum as sum
-from .engine.groups import group
 from .engine.op import Elementwise
+from .engine.support import former as former
+from .engine.support.branches import where
+from .engine.support.errors import (
+    DomainError,
+    ShapeError,
+    StaleGraphError,
+    TeachgradError,
+    TooLargeError,
+)
+from .engine.support.modes import allow_nonfinite, group, no_grad
 from .engine.sweeps import gradients, topological_order
 from .engine.value import const
 from .explain.checkup import checkup
@@ -44,6 +45,9 @@ from .explain.formula import formula
 from .explain.paths import paths
 from .explain.source import source
 from .explain.steps import steps
+from .layers.losses import cross_entropy, mse, softmax
+from .layers.reductions import logsumexp
+from .layers.reductions import max as max
 from .learn import nn, optim
 from .learn.descent import descend, update
 from .rewrite.compile import compile as compile
@@ -85,10 +89,10 @@ __all__ = [
     "TooLargeError", "Value", "allow_nonfinite", "attribute", "check_engine", "checkup",
     "concatenate", "const", "cos", "cross_entropy", "descend", "diagnose", "draw", "exercise",
     "exp", "expand", "formula", "grad", "gradcheck", "gradients", "group", "hessian", "jacobian",
-    "jvp", "log", "logsumexp", "maximum", "mean", "minimum", "mse", "nn", "optim", "paths", "plots",
-    "problem", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify", "sin", "sliders",
-    "softmax", "source", "sqrt", "stack", "stepper", "steps", "stop_gradient", "tanh",
-    "topological_order", "transpose", "update", "watch", "where",
+    "jvp", "log", "logsumexp", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim",
+    "paths", "plots", "problem", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify",
+    "sin", "sliders", "softmax", "source", "sqrt", "stack", "stepper", "steps", "stop_gradient",
+    "tanh", "topological_order", "transpose", "update", "watch", "where",
 ]  # fmt: skip
 
 

@@ -1,25 +1,28 @@
 """Names for nodes, found when they are shown: a label, else the user's variable, else v1, v2, …"""
 
-import copy
 import inspect
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
 from . import text
 from .engine import Value
+from .engine.support.copying import copy_graph
 from .engine.sweeps import topological_order
 
 Names = dict[Value, str]
 Scopes = Sequence[Mapping[str, Any]]
 
 
-def find_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
+def find_names(
+    nodes: Sequence[Value], scopes: Scopes | None = None, given: Names | None = None
+) -> Names:
     """A name for each node. `scopes` are the variables to search; by default, the caller's.
 
     A scalar constant that has no name of its own is called by its number.
     """
-    names = given_names(nodes, scopes)
+    names = given_names(nodes, scopes) if given is None else dict(given)
     taken = set(names.values())
     spare = (name for k in count(1) if (name := f"v{k}") not in taken)
     for node in nodes:
@@ -30,9 +33,15 @@ def find_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
 
 
 def given_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
-    """Only the names that the user chose."""
+    """Only the names that the user chose. A second node with the label w is w#2."""
     names = {node: str(node.label) for node in nodes if node.label is not None and str(node.label)}
-    taken, unnamed = set(names.values()), set(nodes) - names.keys()
+    taken, unnamed, uses = set(names.values()), set(nodes) - names.keys(), Counter[str]()
+    for node, label in names.items():
+        uses[label] += 1
+        while uses[label] > 1 and names[node] in taken:
+            names[node] = f"{label}#{uses[label]}"
+            uses[label] += names[node] in taken
+        taken.add(names[node])
     for name, node in _variables(caller_scopes() if scopes is None else scopes):
         if node in unnamed and name not in taken:
             names[node] = name
@@ -43,8 +52,7 @@ def given_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
 
 def named_copy(output: Value, names: Names) -> dict[Value, Value]:
     """Each node's twin in a copy of the graph, labelled with its name. Views work on the twins."""
-    order = topological_order(output)
-    twins = dict(zip(order, copy.deepcopy(order), strict=True))
+    twins = copy_graph(topological_order(output), with_grad=True)
     for node, twin in twins.items():
         twin.label = names.get(node, node.label)
     return twins

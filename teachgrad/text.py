@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from .engine.data import Data, Shape
+from .engine.support.data import Data, Shape
 
 UNKNOWN = "·"  # not computed yet
 

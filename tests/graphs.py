@@ -6,8 +6,9 @@ from autograd.scipy.special import logsumexp
 from hypothesis import strategies as st
 
 import teachgrad as tg
-from teachgrad.engine import ops
 from teachgrad.engine.op import Elementwise
+from teachgrad.engine.support.declaration import TABLE
+from teachgrad.engine.tensor_ops import SCATTER
 
 # Ops with settings, or with shapes to fit: (teachgrad's call, autograd's call, input shapes).
 SAME = object()
@@ -48,7 +49,7 @@ CALLS = {
     ],
     "scatter": [
         (
-            ops.SCATTER.using(key=(np.array([0, 2, 0]),), shape=(3,)),
+            SCATTER.using(key=(np.array([0, 2, 0]),), shape=(3,)),
             lambda x: anp.dot(np.array([[1.0, 0, 1], [0, 0, 0], [0, 1, 0]]), x),
             [(3,)],
         )
@@ -122,7 +123,7 @@ def calls(op):
 def op_cases():
     """For every op: (id, the op, teachgrad's function, autograd's function, arguments)."""
     rng = np.random.default_rng(0)
-    for op in ops.TABLE.values():
+    for op in TABLE.values():
         for k, (f, oracle, shapes) in enumerate(calls(op)):
             args = [rng.uniform(0.3, 2, shape) for shape in shapes]
             if op.name not in POSITIVE_ONLY:  # alternate signs, so both sides of a kink are met

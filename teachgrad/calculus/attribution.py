@@ -9,9 +9,11 @@ import numpy as np
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data, as_data, is_finite, shape_of
-from ..engine.errors import DomainError, ShapeError, TooLargeError
-from ..engine.sweeps import gradients, own, require_value, topological_order
+from ..engine.support.checks import require_value
+from ..engine.support.data import Data, as_data, editable, is_finite, shape_of
+from ..engine.support.errors import DomainError, ShapeError, TooLargeError
+from ..engine.support.modes import with_grad
+from ..engine.sweeps import gradients, topological_order
 
 METHODS = {
     "saliency": "Saliency",
@@ -46,6 +48,7 @@ class Attribution:
         )
 
 
+@with_grad()
 def attribute(
     f: Callable[[Value], Value],
     x: Any,
@@ -87,10 +90,10 @@ def attribute(
         return out.reshape(()) if out.shape else out, variable
 
     out, variable = run(end)
-    if variable not in topological_order(out):
+    if variable not in set(topological_order(out)):
         raise ValueError("f's result does not depend on its argument. Compute with x, not x.data.")
     if method == "saliency":
-        return Attribution(method, own(np.abs(gradients(out, variable))))
+        return Attribution(method, editable(np.abs(gradients(out, variable))))
     line = end - start
     if method == "gradient_x_input":
         return Attribution(method, gradients(out, variable) * line)

@@ -10,11 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, functions
-from ..engine.data import Operand, shape_of
-from ..engine.errors import DomainError, ShapeError, TooLargeError
 from ..engine.op import Elementwise, reshaped
+from ..engine.support.arguments import as_operand
+from ..engine.support.branches import guarded
+from ..engine.support.copying import rewire
+from ..engine.support.data import Operand, shape_of
+from ..engine.support.edges import read_nodes
+from ..engine.support.errors import DomainError, ShapeError, TooLargeError
+from ..engine.support.modes import differentiating, with_grad
 from ..engine.sweeps import backpropagate, checked_order, downstream, topological_order
-from ..engine.value import as_operand, as_value
+from ..engine.value import as_value
 from .forward_mode import push_forward
 
 MAX_ROWS = 1000  # of a Jacobian
@@ -40,6 +45,7 @@ def hessian(f: Function, argnums: int = 0) -> Function:
     return jacobian(grad(f, argnums), argnums)
 
 
+@with_grad()
 def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Value, Value]:
     """Forward mode: f(*primals), and how fast it moves when the arguments move at `tangents`."""
     primals, tangents = (x if isinstance(x, tuple | list) else [x] for x in (primals, tangents))
@@ -51,11 +57,13 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Value, Value]:
         )
     out = call(f, *xs)
     with _blaming_the_derivative():
-        found = push_forward(checked_order(out, False), dict(zip(xs, seeds, strict=True)), _itself)
+        order = checked_order(out, scalar=False)
+        found = push_forward(order, dict(zip(xs, seeds, strict=True)), guarded(order, read_nodes))
     out, tangent = _without(xs, [out, as_value(found.get(out, np.zeros(out.shape)))])
     return out, tangent
 
 
+@with_grad()
 def call(f: Function, *args: Any, **kwargs: Any) -> Value:
     """Call the user's function, which must return a Value or a list of them."""
     out = require_function(f)(*args, **kwargs)
@@ -82,7 +90,9 @@ def _derivative(f: Function, argnums: int | tuple[int, ...], scalar: bool) -> Fu
     require_function(f)
     numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
 
+    @with_grad()
     def derivative(*args: Any, **kwargs: Any) -> Any:
+        differentiating()
         if not all(isinstance(k, int) and 0 <= k < len(args) for k in numbers):
             raise TypeError(
                 f"argnums={argnums!r} counts positional arguments from 0, and this call has "
@@ -93,7 +103,8 @@ def _derivative(f: Function, argnums: int | tuple[int, ...], scalar: bool) -> Fu
         order = checked_order(out, scalar)
         among = downstream(order, xs)
         with _blaming_the_derivative():
-            rows = [backpropagate(order, seed, among=among, read=_itself) for seed in _seeds(out)]
+            read = guarded(order, read_nodes)
+            rows = [backpropagate(order, seed, among, read) for seed in _seeds(out)]
         results = []
         for x in xs:
             parts = [as_value(row.get(x, np.zeros(x.shape))) for row in rows]
@@ -127,13 +138,8 @@ def _argument(x: Any) -> Value:
 def _without(arguments: Sequence[Value], results: Sequence[Value]) -> list[Value]:
     """Take the `_argument` nodes out again, so that the graph holds only what the user wrote."""
     inner = {x: x.inputs[0] for x in arguments}
-    for node in topological_order(*results):
-        node.inputs, node._order = tuple(inner.get(x, x) for x in node.inputs), None
+    rewire(topological_order(*results), inner)
     return [inner.get(x, x) for x in results]
-
-
-def _itself(node: Value) -> Value:
-    return node
 
 
 @contextmanager

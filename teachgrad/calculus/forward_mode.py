@@ -3,23 +3,26 @@
 It reads the same table of ops as backprop does, in the other direction.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Operand
-from ..engine.op import Join
-from ..engine.sweeps import Edge, read_numbers
+from ..engine.support.branches import guarded
+from ..engine.support.data import Operand
+from ..engine.support.edges import Edge, Read, Watch, read_numbers
+from ..engine.support.modes import differentiating
+from ..engine.tensor_ops import Join
 
 
 def push_forward(
     order: Sequence[Value],
     seeds: Mapping[Value, Operand],
-    read: Callable[[Value], Operand] = read_numbers,
-    watch: Callable[[Edge], None] | None = None,
+    read: Read = read_numbers,
+    watch: Watch | None = None,
 ) -> dict[Value, Operand]:
     """The tangent of every node that depends on the seeds. The options are `backpropagate`'s."""
+    differentiating()
     tangents = dict(seeds)
     for node in order:
         live = [(i, x) for i, x in enumerate(node.inputs) if x in tangents]
@@ -28,9 +31,9 @@ def push_forward(
         if isinstance(node.op, Join) and not watch:  # all inputs at once, in linear time
             tangents[node] = node.op(*[tangents.get(x, np.zeros(x.shape)) for x in node.inputs])
             continue
-        args, out = [read(x) for x in node.inputs], read(node)
+        args, out = read(node)
         for i, x in live:
-            contribution = node.op.push(i, tangents[x], args, out)
+            contribution = node.op.jvp(i, tangents[x], args, out)
             tangents[node] = tangents[node] + contribution if node in tangents else contribution
             if watch:
                 watch(Edge(node, i, tangents[x], contribution, tangents[node]))

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Data
-from ..engine.errors import DomainError, TooLargeError
+from ..engine.support.data import Data
+from ..engine.support.errors import DomainError, TooLargeError
+from ..engine.support.modes import with_grad
 from ..engine.sweeps import gradients
 from ..engine.value import as_value
 from .derivatives import Function, call
@@ -59,6 +60,7 @@ class GradCheck:
         return "\n".join(["Passed." if self.passed else "Failed.", *map(str, self.inputs)])
 
 
+@with_grad()
 def gradcheck(f: Function, *args: Any, h: float | None = None) -> GradCheck:
     """Compare f's gradient at `args` with central differences. By default it chooses the step h."""
     if not args:

@@ -1,15 +1,22 @@
-"""The autodiff engine. It needs NumPy alone, and reads best in this order:
+"""The autodiff engine. It needs NumPy alone. Read it in this order:
 
-    value.py      the one kind of node
-    ops.py        the table of operations and their derivatives
-    sweeps.py     the forward and backward passes
-    op.py         how each kind of operation applies its rule
-    functions.py  what is built from the table: softmax, losses and the like
+    value.py       the one kind of node
+    sweeps.py      the passes: forward for values, backward for gradients
+    ops.py         the table of operations on numbers, with their derivatives
+    op.py          how each kind of operation turns its rule into a gradient
+    tensor_ops.py  sums, matrix products, and operations that move elements about
+    functions.py   what `a + b` and `tg.exp(x)` call
 
-The rest keeps mistakes loud (data.py, errors.py) and other software happy
-(interop.py, copying.py). You can skip it.
+Skip `support/`. It holds checks, bookkeeping, short cuts and corner cases, and no calculus that
+you need. Where these files call it, a comment says what it does.
 """
 
+from . import functions, ops, sweeps, tensor_ops
+from .support import habits
+from .support.errors import NotByHandError
+from .support.modes import by_hand
 from .value import Value
 
-__all__ = ["Value"]
+habits.install()  # lets NumPy, pickle and code written for micrograd work with Values
+
+__all__ = ["NotByHandError", "Value", "by_hand", "functions", "ops", "sweeps", "tensor_ops"]

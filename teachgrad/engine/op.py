@@ -3,107 +3,45 @@
 An op is data: a function, and one rule for each input. A rule is ordinary arithmetic, so it
 runs on numbers (that is backpropagation) and on Values (that builds the derivative's graph).
 
-Every kind answers two questions about the edge from input number i to the result `out`:
+Each kind answers two questions about the edge from input number i to the result `out`:
 
-    pull: given the gradient of `out`, what does input i receive?   (reverse mode)
-    push: given the tangent of input i, what does `out` receive?    (forward mode)
+    vjp: given the upstream gradient at `out`, what does input i receive?   (backprop)
+    jvp: given how fast input i moves, its tangent, how fast does `out`?    (forward mode)
+
+The names are short for vector-Jacobian and Jacobian-vector product. A Jacobian is the table of
+local derivatives of every output element by every input element. On scalars it is one number,
+and both products are a plain multiplication. No op ever builds the table.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from . import copying, ops, value
-from .data import (
-    Counted,
-    Data,
-    Operand,
-    Shape,
-    borrow,
-    domain_error,
-    freeze,
-    is_finite,
-    nonfinite_allowed,
-    shape_of,
-)
-from .errors import ShapeError
+from .support.data import Operand, Shape, numpy_style, shape_of
+from .support.declaration import Declaration, Rule
+from .value import holds_values, record
 
-Rule = Callable[..., Operand]
+Args = Sequence[Operand]  # the inputs of one node: all numbers, or all Values
 
 
-class Op:
+class Op(Declaration):
     """A named function with its rules. Call it on Values to add a node to their graph."""
 
-    def __init__(
-        self, name: str, fn: Rule, *rules: Rule, symbol: str = "", plain: bool = False
-    ) -> None:
+    def __init__(self, name: str, fn: Rule, *rules: Rule, **facts: Any) -> None:
         self.name, self.fn, self.rules = name, fn, rules
-        self.symbol = symbol or name  # as Python spells it: "+", "exp"
-        self.plain = plain  # on floats, neither fn nor a rule can warn or raise
-        self.params: dict[str, Any] = {}  # settings that are not inputs, such as an axis
-        self.base: Op = self  # the op as it was declared, without settings
-        copying.declare(self)
-
-    @property
-    def built_in(self) -> bool:
-        return ops.TABLE.get(self.name) is self.base
-
-    def using(self, **params: Any) -> Self:
-        """This op with its settings filled in."""
-        op = object.__new__(type(self))
-        op.__dict__ = {**self.__dict__, "params": params}
-        return op
+        self.params: dict[str, Any] = {}  # settings that are not inputs: op.using(axis=0) sets one
+        self.declare(**facts)  # checks all this, and notes how the op is printed
 
     def __call__(self, *operands: Operand) -> Operand:
         """Values give a Value. Plain numbers give plain numbers."""
-        for x in operands:
-            if value.holds_values(x):
-                return value.record(self, operands)
-        result = self.compute([borrow(x) for x in operands])
-        if Counted in map(type, operands):
-            return np.array(result).view(Counted)
-        return result if type(result) is float else result.copy()
+        return record(self, operands) if holds_values(operands) else self.on_numbers(operands)
 
-    @np.errstate(all="ignore")
-    def compute(self, args: Sequence[Data]) -> Data:
-        """Run the function on numbers, and check the result."""
-        try:
-            out = freeze(self.fn(*map(numpy_style, args), **self.params))
-        except (ValueError, IndexError) as error:
-            raise self.misfit(args, error) from None
-        if not nonfinite_allowed.get() and not is_finite(out):
-            # An inf that was passed in, such as a mask for softmax, may pass through.
-            bad = np.isnan(out) | (np.isinf(out) & self.finite_inputs(args))
-            if bad.any():
-                raise domain_error(f"value of {self.name}", args, out, bad)
-        return out
-
-    def finite_inputs(self, args: Sequence[Data]) -> Any:
-        return all(map(is_finite, args))
-
-    def misfit(self, args: Sequence[Data], error: Exception) -> Exception:
-        shapes = " and ".join(map(str, dict.fromkeys(map(shape_of, args))))
-        if len(args) == 2 and shape_of(args[0]) == shape_of(args[1]):
-            shapes += f" and {shapes}"
-        return ShapeError(f"{self.name} cannot take shape {shapes}: {error}")
-
-    def pull(self, i: int, upstream: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
         raise NotImplementedError
 
-    def push(self, i: int, tangent: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
         raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return f"<op {self.name}>"
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return copying.reduce_op(self)
 
 
 class Elementwise(Op):
@@ -114,56 +52,26 @@ class Elementwise(Op):
     A derivative is called with all the inputs and then the result.
     """
 
-    def __init__(self, name: str, fn: Rule, *rules: Rule, **options: Any) -> None:
-        if not (isinstance(name, str) and rules and all(map(callable, (fn, *rules)))):
-            raise TypeError(
-                "Elementwise takes a name, a function and one derivative for each input, as in "
-                'Elementwise("square", lambda x: x * x, lambda x, out: 2 * x).'
-            )
-        super().__init__(name, fn, *rules, **options)
+    elementwise = True
 
-    def local(self, i: int, args: Sequence[Operand], out: Operand) -> Operand:
+    def local(self, i: int, args: Args, out: Operand) -> Operand:
         """The local derivative: how much `out` moves when input i moves."""
-        if self.built_in or isinstance(out, value.Value):
-            return self.rules[i](*args, out, **self.params)
-        local = self.rules[i](*(np.asarray(x).view(Counted) for x in (*args, out)))
-        return np.asarray(local)[()]
+        return self.rules[i](*args, out, **self.params)
 
-    def pull(self, i: int, upstream: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
         return unbroadcast(upstream * self.local(i, args, out), shape_of(args[i]))
 
-    def push(self, i: int, tangent: Operand, args: Sequence[Operand], out: Operand) -> Operand:
-        result = tangent * self.local(i, args, out)
-        return result if shape_of(result) == shape_of(out) else result * np.ones(shape_of(out))
-
-    def compute(self, args: Sequence[Data]) -> Data:
-        if self.rules and len(args) != len(self.rules):
-            raise TypeError(
-                f"{self.name} has derivatives for {len(self.rules)} input(s) but was given "
-                f"{len(args)}. Give it one derivative for each input."
-            )
-        out = super().compute(args)
-        if shape_of(out) != shape_of(args[0]) and shape_of(out) != np.broadcast(*args).shape:
-            raise ShapeError(f"{self.name} must give one result for each element of its input.")
-        return out
-
-    def finite_inputs(self, args: Sequence[Data]) -> Any:
-        return np.isfinite(np.broadcast_arrays(*args)).all(axis=0)
-
-    def misfit(self, args: Sequence[Data], error: Exception) -> Exception:
-        try:
-            np.broadcast(*args)
-        except ValueError:
-            advice = ValueError("counted from the right, sizes must be equal or 1. Reshape one.")
-            return super().misfit(args, advice)
-        return error  # the shapes fit, so the function itself failed
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
+        return broadcast(tangent * self.local(i, args, out), shape_of(out))
 
 
 class Flat(Elementwise):
     """An elementwise op with no rules, such as a comparison. No gradient passes through it."""
 
-    def __init__(self, name: str, fn: Rule, symbol: str = "") -> None:
-        Op.__init__(self, name, fn, symbol=symbol)
+    has_rules = False
+
+
+# All that follows is for tensors.
 
 
 class Reduction(Op):
@@ -171,16 +79,16 @@ class Reduction(Op):
 
     def local(self, x: Operand, out: Operand) -> Operand:
         settings = {key: setting for key, setting in self.params.items() if key != "keepdims"}
-        return self.rules[0](x, self.line_up(out, x), **settings)
+        return self.rules[0](x, self.keep_axes(out, x), **settings)
 
-    def pull(self, i: int, upstream: Operand, args: Sequence[Operand], out: Operand) -> Operand:
-        return self.line_up(upstream, args[0]) * self.local(args[0], out)
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
+        return self.keep_axes(upstream, args[0]) * self.local(args[0], out)
 
-    def push(self, i: int, tangent: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
         shares = tangent * self.local(args[0], out)
         return numpy_style(shares).sum(self.params["axis"], keepdims=self.params["keepdims"])
 
-    def line_up(self, merged: Operand, x: Operand) -> Operand:
+    def keep_axes(self, merged: Operand, x: Operand) -> Operand:
         """Put the merged axes back, with size 1, so that `merged` broadcasts against x."""
         if not shape_of(merged):
             return merged
@@ -189,23 +97,18 @@ class Reduction(Op):
 
 
 class Linear(Op):
-    """An op that is linear in each input. Its rules are its transposes: they run it backwards."""
+    """An op that is linear in each input. A rule takes the upstream gradient and the inputs."""
 
-    def pull(self, i: int, upstream: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
         return self.rules[i](upstream, *args, **self.params)
 
-    def push(self, i: int, tangent: Operand, args: Sequence[Operand], out: Operand) -> Operand:
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
         return self(*args[:i], tangent, *args[i + 1 :])  # a linear map is its own derivative
 
 
-class Join(Op):
-    """An op that lays any number of inputs side by side. Its rule says where input i lands."""
-
-    def pull(self, i: int, upstream: Operand, args: Sequence[Operand], out: Operand) -> Operand:
-        return upstream[self.rules[0](i, **self.params)]
-
-    def push(self, i: int, tangent: Operand, args: Sequence[Operand], out: Operand) -> Operand:
-        return ops.SCATTER.using(key=self.rules[0](i, **self.params), shape=out.shape)(tangent)
+def broadcast(x: Operand, shape: Shape) -> Operand:
+    """Repeat x until it fills a larger shape."""
+    return x if shape_of(x) == shape else x * np.ones(shape)
 
 
 def unbroadcast(grad: Operand, shape: Shape) -> Operand:
@@ -213,15 +116,10 @@ def unbroadcast(grad: Operand, shape: Shape) -> Operand:
     wide = shape_of(grad)
     if wide == shape:
         return grad
-    added = len(wide) - len(shape)
+    added = len(wide) - len(shape)  # broadcasting puts new axes in front, and stretches size 1
     axes = tuple(k for k, n in enumerate(wide) if k < added or n != shape[k - added])
     return reshaped(grad.sum(axis=axes), shape)
 
 
 def reshaped(x: Operand, shape: Shape) -> Operand:
     return x if shape_of(x) == shape else numpy_style(x).reshape(shape)
-
-
-def numpy_style(x: Operand) -> Operand:
-    """With NumPy's floats, 1 / 0 is inf and (-8) ** 0.5 is nan, just as in an array."""
-    return np.float64(x) if type(x) is float else x

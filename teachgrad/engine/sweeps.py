@@ -3,165 +3,96 @@
 Each is a plain loop over the nodes in topological order, so a graph may be of any depth.
 """
 
-from __future__ import annotations
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from collections.abc import Callable, Iterable, Sequence
-from math import isfinite
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
-
-from . import ops, value
-from .clock import Pass, clock
-from .data import Data, Operand, allow_nonfinite, domain_error, is_finite, nonfinite_allowed
-from .errors import ShapeError, StaleGraphError
-from .op import numpy_style
-
-if TYPE_CHECKING:
-    from .op import Op
-    from .value import Value
-
-
-class Edge(NamedTuple):
-    """One use of the chain rule, between `node` and its input number `i`."""
-
-    node: Value
-    i: int
-    incoming: Operand  # the upstream gradient, or in forward mode the input's tangent
-    contribution: Operand  # incoming × the local derivative
-    total: Operand  # the sum so far at the receiving end
-
-
-def topological_order(*outputs: Value) -> list[Value]:
-    """Every node behind the outputs, each one after all of its inputs."""
-    outputs = tuple(map(require_value, outputs))
-    if len(outputs) == 1 and outputs[0]._order is not None:
-        return [*outputs[0]._order, outputs[0]]
-    order: list[Value] = []
-    path: list[Value] = []  # a depth-first walk: the nodes that we have entered but not left
-    paused, inputs, seen = [], iter(outputs), set()
-    while True:
-        for x in inputs:
-            if x not in seen:  # enter x, and come back to its siblings later
-                seen.add(x)
-                path.append(x)
-                paused.append(inputs)
-                inputs = iter(x.inputs)
-                break
-        else:  # all of a node's inputs are in the order, so it can follow them
-            if not path:
-                return order
-            order.append(path.pop())
-            inputs = paused.pop()
-
-
-def forward(output: Value) -> None:
-    """Recompute each node whose inputs have changed. If an op fails, change nothing."""
-    order = topological_order(output)
-    output._order = order[:-1]
-    _take_in_edits(order)
-    old_data, old_times = [node._data for node in order], [node._time for node in order]
-    now = clock.tick()
-    try:
-        for node in order:
-            for x in node.inputs:
-                if x._time > node._time:
-                    node._data = evaluate(node.op, node.inputs)  # type: ignore[arg-type]
-                    node._time, node._lent = now, None
-                    break
-    except BaseException:
-        for node, data, time in zip(order, old_data, old_times, strict=True):
-            node._data, node._time = data, time
-        raise
-
-
-def evaluate(op: Op, inputs: tuple[Value, ...]) -> Data:
-    """Apply an op to the numbers in its inputs."""
-    if op.plain:  # simple arithmetic on scalars is quicker without NumPy's checks
-        if len(inputs) == 2:
-            a, b = inputs
-            x, y = a._data, b._data
-            if type(x) is float and type(y) is float and isfinite(out := op.fn(x, y)):
-                return out
-        elif type(x := inputs[0]._data) is float and isfinite(out := op.fn(x)):
-            return out
-    return op.compute([node.numbers for node in inputs])
-
-
-def read_numbers(node: Value) -> Data:
-    return numpy_style(node._data)
+from .support import backprop, checks, fast, staleness
+from .support.data import Operand
+from .support.edges import Edge, Read, Watch, read_numbers
+from .value import Value, method
 
 
 def backpropagate(
     order: Sequence[Value],
     seed: Operand = 1.0,
-    *,
-    among: set[Value] | None = None,
-    read: Callable[[Value], Operand] = read_numbers,
-    watch: Callable[[Edge], None] | None = None,
+    among: set[Value] | None = None,  # if given, only these nodes get a gradient
+    read: Read = read_numbers,  # gives the numbers in a node's inputs, and its own number
+    watch: Watch | None = None,  # is shown every step: that is how the stepper sees them
 ) -> dict[Value, Operand]:
-    """The gradient of the last node in `order` with respect to the others. This is backprop.
-
-    `among` limits it to some nodes. `read` gives the rules their operands: numbers, or the
-    nodes themselves to build the gradient as a graph. `watch` is told of every edge.
-    """
+    """The gradient of the output, which is last in `order`, with respect to each node."""
     grads = {order[-1]: seed}
-    quick = read is read_numbers and watch is None
     for node in reversed(order):  # so a node's gradient is complete before it is passed on
-        op, upstream, out = node.op, grads.get(node), node._data
-        if op is None or upstream is None or not node.needs_grad:
-            continue
-        if not (quick and op.plain and type(out) is float):
-            args, out = [read(x) for x in node.inputs], read(node)
+        if node.inputs and node.needs_grad and node in grads:
+            upstream = grads[node]
+            args, out = read(node)
             for i, x in enumerate(node.inputs):
                 if x.needs_grad and (among is None or x in among):
-                    share = op.pull(i, upstream, args, out)  # upstream × local: the chain rule
+                    share = node.op.vjp(i, upstream, args, out)  # upstream × local derivative
                     grads[x] = grads[x] + share if x in grads else share  # at a fork, shares add
                     if watch:
                         watch(Edge(node, i, upstream, share, grads[x]))
-        # The rest is that loop again, written out for speed: simple arithmetic on scalars.
-        elif len(node.inputs) == 2:
-            a, b = node.inputs
-            is_sum = op is ops.ADD  # both local derivatives are 1
-            if a.needs_grad:
-                share = upstream if is_sum else upstream * op.rules[0](a._data, b._data, out)
-                grads[a] = grads[a] + share if a in grads else share
-            if b.needs_grad:
-                share = upstream if is_sum else upstream * op.rules[1](a._data, b._data, out)
-                grads[b] = grads[b] + share if b in grads else share
-        else:
-            (a,) = node.inputs
-            share = upstream * op.rules[0](a._data, out)
-            grads[a] = grads[a] + share if a in grads else share
     return grads
 
 
-def backward(output: Value) -> None:
-    """Backpropagate, then store the gradients: added on leaves, afresh everywhere else."""
-    order = checked_order(output)
-    leaves = variables(order)
-    grads = checked_gradients(order, leaves)
-    this_pass = Pass(clock.tick(), passes=1)
-    for node in order:
-        if node.op is not None and node.needs_grad:
-            grad = grads.get(node, 0.0)
-            node._grad = grad if type(grad) is float else own(grad)
-            node._pass = this_pass
-    for x in leaves:  # these add up, pass after pass
-        grad, passes = own(grads.get(x, 0.0)), x._pass.passes
-        if passes and not np.any(x._grad):  # cleared in place
-            passes = 0
-        x._grad = grad if passes == 0 and type(x._grad) is float else x._grad + grad
-        x._pass = Pass(this_pass.time, passes + 1) if passes else this_pass
-    output._pass = output._pass._replace(is_seed=True)
+@fast.remembered  # a graph that is computed again and again is sorted only once
+def topological_order(*outputs: Value) -> list[Value]:
+    """Every node behind the outputs, each one after all of its inputs."""
+    # This is a depth-first visit. Lists stand in for recursion, which Python limits.
+    order: list[Value] = []
+    seen: set[Value] = set()
+    path: list[Value] = []  # the nodes that we have entered but not left
+    waiting = []  # for each of those, its siblings that are still to be visited
+    todo = iter(outputs)
+    while True:
+        for x in todo:
+            if x not in seen:  # enter x: visit its inputs now, and its siblings later
+                seen.add(x)
+                path.append(x)
+                waiting.append(todo)
+                todo = iter(x.inputs)
+                break
+        else:  # no break: all of a node's inputs are in the order, so it can follow them
+            if not path:
+                return order
+            order.append(path.pop())
+            todo = waiting.pop()
+
+
+@method
+def forward(output: Value) -> Value:
+    """Compute the graph again from its inputs' current data. If an op fails, nothing changes."""
+    with staleness.Replay(topological_order(output)) as out_of_date:
+        for node in out_of_date:
+            node._numbers = node.op.evaluate(node.inputs)
+    return output
+
+
+@method
+def backward(output: Value, upstream: Any = None) -> None:
+    """Add the derivative of this output to the `.grad` of every variable behind it.
+
+    An output that is a tensor needs `upstream`: the gradient to start from, in its shape.
+    """
+    order = checked_order(output, scalar=upstream is None)
+    seed = 1.0 if upstream is None else checks.as_upstream(upstream, output)
+    grads = checked_gradients(order, variables(order), seed=seed)
+    # A variable adds its gradient to the .grad that it had. Other nodes replace theirs.
+    backprop.store(order, grads, is_derivative=upstream is None)
+
+
+@method
+def zero_grad(output: Value) -> None:
+    """Clear the gradient of this node and of every node behind it."""
+    for node in topological_order(output):
+        node.grad = None  # it then reads 0
 
 
 def gradients(output: Value, wrt: Value | Iterable[Value]) -> Any:
     """The derivative of `output` with respect to a node, or a list for several. Stores nothing."""
-    order, nodes = checked_order(output), as_variables(wrt)
-    grads = checked_gradients(order, nodes, downstream(order, nodes))
-    result = [own(grads[x]) if x in grads else own(np.zeros(x.shape)) for x in nodes]
-    return result[0] if isinstance(wrt, value.Value) else result
+    order, nodes = checked_order(output), checks.as_variables(wrt)
+    grads = checked_gradients(order, nodes, among=downstream(order, nodes))
+    result = backprop.pick(nodes, grads)  # 0 for a node that the output does not depend on
+    return result[0] if isinstance(wrt, Value) else result
 
 
 def variables(nodes: Iterable[Value]) -> list[Value]:
@@ -178,85 +109,13 @@ def downstream(order: Sequence[Value], sources: Iterable[Value]) -> set[Value]:
     return reached
 
 
-def own(grad: Data) -> Data:
-    """A float, or an array that shares no memory with another gradient."""
-    if not isinstance(grad, np.ndarray) or grad.ndim == 0:
-        return float(grad)
-    return grad if grad.base is None else grad.copy()
-
-
-# The checks: a pass either gives the right gradient or says why it cannot.
-
-
 def checked_order(output: Value, scalar: bool = True) -> list[Value]:
-    """The topological order of an output that is up to date and, unless waived, one number."""
-    order = topological_order(output)
-    if scalar and output.shape:
-        raise ShapeError(
-            f"A gradient needs an output that is one number, but this one has shape "
-            f"{output.shape}. Reduce it first, with .sum() or .mean(), or pick one element."
-        )
-    if stale_nodes(order):
-        raise StaleGraphError(
-            "A value changed after this graph was computed, so its numbers are out of date. "
-            "Call forward() on the output first, as in y.forward().backward()."
-        )
-    return order
-
-
-def stale_nodes(order: Sequence[Value]) -> set[Value]:
-    """The nodes that `forward()` would recompute."""
-    _take_in_edits(order)
-    older = [node for node in order if node._time < clock.now]  # the newest cannot be stale
-    stale = {node for node in older for x in node.inputs if x._time > node._time}
-    if stale:
-        for node in order:
-            if not stale.isdisjoint(node.inputs):
-                stale.add(node)
-    return stale
-
-
-def _take_in_edits(order: Sequence[Value]) -> None:
-    for node in order:
-        if node._lent is not None:
-            node.numbers  # noqa: B018
+    """`topological_order`, or an error if the graph is out of date or its output is a tensor."""
+    return checks.ready(topological_order(output), scalar)
 
 
 def checked_gradients(
-    order: Sequence[Value],
-    wanted: Sequence[Value],
-    among: set[Value] | None = None,
-    watch: Callable[[Edge], None] | None = None,
-) -> dict[Value, Data]:
-    """Backpropagate. If a wanted gradient is not finite, go through again to name the edge."""
-    strict = not nonfinite_allowed.get()
-    with allow_nonfinite():
-        grads = backpropagate(order, among=among, watch=watch)
-        if strict and not all(is_finite(grads[x]) for x in wanted if x in grads):
-            backpropagate(order, among=among, watch=require_finite)
-    return grads
-
-
-def require_finite(edge: Edge) -> None:
-    if not is_finite(edge.total):
-        node: Any = edge.node
-        args, bad = [x._data for x in node.inputs], ~np.isfinite(edge.total)
-        raise domain_error(f"derivative of {node.op.name}", args, edge.total, bad)
-
-
-def require_value(x: object, role: str = "the output") -> Value:
-    if not isinstance(x, value.Value):
-        raise TypeError(
-            f"Expected a Value as {role}, but got {x!r:.40} ({type(x).__name__}). Start from "
-            "variables such as a = Value(2), and compute with them, not with their .data."
-        )
-    return x
-
-
-def as_variables(wrt: Any) -> list[Value]:
-    """One node or several as a list. Each must be able to have a gradient."""
-    several = isinstance(wrt, Iterable) and not isinstance(wrt, value.Value | str)
-    nodes = [require_value(x, "a variable") for x in (wrt if several else [wrt])]
-    if not all(x.needs_grad for x in nodes):
-        raise ValueError("A constant has no gradient. Make it a variable, with Value(...).")
-    return nodes
+    order: Sequence[Value], wanted: Sequence[Value], **options: Any
+) -> dict[Value, Operand]:
+    """`backpropagate`, or an error that names the op if a wanted gradient is inf or nan."""
+    return backprop.sweep(backpropagate, order, wanted, **options)

@@ -11,10 +11,17 @@ import numpy as np
 
 from .. import text
 from ..engine import Value, ops, sweeps
-from ..engine.data import allow_nonfinite, at_index, is_finite
-from ..engine.op import Elementwise, Join, Reduction
-from ..engine.sweeps import Edge, as_variables, backpropagate, checked_order
+from ..engine.op import Elementwise, Reduction
+from ..engine.support.checks import as_variables
+from ..engine.support.data import at_index, is_finite
+from ..engine.support.edges import Edge
+from ..engine.support.failures import newly_nonfinite
+from ..engine.support.modes import allow_nonfinite
+from ..engine.sweeps import backpropagate, checked_order
+from ..engine.tensor_ops import INDEX, RESHAPE, TRANSPOSE, Join
 from ..highlight import Highlight
+from ..layers.losses import CROSS_ENTROPY
+from ..layers.reductions import LOGSUMEXP
 from ..names import find_names, is_constant
 
 DEAD = 0.75  # the share of a layer's relus that are off for every example
@@ -26,8 +33,8 @@ FACTOR = 1000  # by which a gradient may shrink or grow from the last layer to t
 HUGE = 1e6  # a gradient that is too large wherever it is
 SOLVED = 0.02  # a loss under this is a success, and small gradients are to be expected
 
-LOSSES = (ops.POWER, ops.LOG, ops.LOGSUMEXP, ops.CROSS_ENTROPY, ops.ABS)
-UNSCALED = (ops.ADD, ops.SUB, ops.NEG, ops.RESHAPE, ops.TRANSPOSE, ops.INDEX)
+LOSSES = (ops.POWER, ops.LOG, LOGSUMEXP, CROSS_ENTROPY, ops.ABS)
+UNSCALED = (ops.ADD, ops.SUB, ops.NEG, RESHAPE, TRANSPOSE, INDEX)
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,7 +121,7 @@ class _Exam:
             x
             for x in bad
             if np.isnan(x.numbers).any()
-            or (x.op and (np.isinf(x.numbers) & x.op.finite_inputs(_numbers(x.inputs))).any())
+            or (x.op and newly_nonfinite(x.op, _numbers(x.inputs), x.numbers).any())
         ]
         if causes or not is_finite(self.y.numbers):
             node = (causes or bad)[0]

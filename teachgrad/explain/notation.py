@@ -1,57 +1,201 @@
-"""How ops are written for people. An op that is not listed here is written as a function call."""
+"""The one expression printer. It writes for people, and `code.py` adapts it to write programs."""
 
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from string import Formatter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import text
-from ..engine import ops
-from ..engine.op import Op
+from ..engine import Value, ops
+from ..engine.op import Op, Reduction
+from ..engine.sweeps import topological_order
+from ..engine.tensor_ops import INDEX
+from . import latex
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # from loosest binding to tightest
 
-# The sign as text, the sign in LaTeX, and how tightly it binds.
-INFIX: dict[Op, tuple[str, str, int]] = {
-    ops.ADD: ("+", "+", SUM),
-    ops.SUB: ("−", "-", SUM),
-    ops.MUL: ("×", r"\cdot", PRODUCT),
-    ops.DIV: ("÷", "/", PRODUCT),
-    ops.MATMUL: ("@", r"\mathbin{@}", PRODUCT),
-    ops.POW: ("**", "^", POWER),
-    ops.LT: ("<", "<", COMPARISON),
-    ops.LE: ("≤", r"\le", COMPARISON),
-    ops.GT: (">", ">", COMPARISON),
-    ops.GE: ("≥", r"\ge", COMPARISON),
-    ops.EQ: ("==", "=", COMPARISON),
-    ops.NE: ("≠", r"\ne", COMPARISON),
+# For each of Python's operators: its sign as text, its sign in LaTeX, and how tightly it binds.
+OPERATORS = {
+    "+": ("+", "+", SUM),
+    "-": ("−", "-", SUM),
+    "*": ("×", r"\cdot", PRODUCT),
+    "/": ("÷", "/", PRODUCT),
+    "@": ("@", r"\mathbin{@}", PRODUCT),
+    "**": ("**", "^", POWER),
+    "<": ("<", "<", COMPARISON),
+    "<=": ("≤", r"\le", COMPARISON),
+    ">": (">", ">", COMPARISON),
+    ">=": ("≥", r"\ge", COMPARISON),
+    "==": ("==", "=", COMPARISON),
+    "!=": ("≠", r"\ne", COMPARISON),
 }
+
+
+class Term(NamedTuple):
+    """Part of an expression, and how tightly it holds together."""
+
+    text: str
+    latex: str = ""
+    binds: int = ATOM
+    symbol: str = ""  # its outermost operator
+    literal: float | None = None  # in code, the number that it spells out
+
+    def bracketed(self, needed: bool = True) -> "Term":
+        return Term(f"({self.text})", rf"\left({self.latex}\right)") if needed else self
+
+    def within(self, binds: int) -> "Term":
+        return self.bracketed(self.binds < binds)
+
+
+def atom(words: str) -> Term:
+    """A name or a number. A label such as "a + b" is bracketed wherever it is used."""
+    words = text.printable(words)
+    if re.fullmatch(r"−?[\d.]+(e−?\d+)?", words):
+        written = latex.escape(words).replace("e-", "e{-}").replace("e", r"\mathrm{e}")
+        return Term(words, written, SIGN if words[0] == "−" else ATOM)
+    spaced = re.search(r"[-+*/@×÷− ]", re.sub(r"\[.*\]|\(.*\)$", "", words))
+    return Term(words, latex.name(words), -1 if spaced else ATOM)
+
+
+class Printer:
+    """Writes ops on terms, with brackets only where they are needed."""
+
+    regrouping: Sequence[str] = ("+", "*", "**")  # a + (b + c) needs no brackets
+
+    def expression(self, result: Value, leaf: Callable[[Value], Term]) -> Term:
+        """A small graph as one expression."""
+        terms: dict[Value, Term] = {}
+        for x in topological_order(result):
+            terms[x] = self.apply(x, [terms[i] for i in x.inputs]) if x.op else leaf(x)
+        return terms[result]
+
+    def apply(self, node: Value, args: Sequence[Term]) -> Term:
+        """The node's op on these terms."""
+        op = node.op
+        if template := self.template(op):
+            return self.fill(template, node, args)
+        if not is_operator(op):
+            return self.call(node, args)
+        operands = [*args, *map(self.number, op.params.values())]  # as the 2 of x**2
+        if len(operands) == 2:
+            return self.infix(op.symbol, *operands)
+        x = operands[0].within(POWER)
+        return Term(self.spaced(op.symbol).strip() + x.text, op.symbol + x.latex, SIGN)
+
+    def infix(self, symbol: str, a: Term, b: Term) -> Term:
+        _, latex_sign, binds = OPERATORS[symbol]
+
+        def mixed(x: Term) -> bool:
+            """× and @ do not regroup, so one beside the other is always bracketed."""
+            return x.binds == binds == PRODUCT and (x.symbol == "@") != (symbol == "@")
+
+        chains = binds in (SUM, PRODUCT)  # a − b − c needs no brackets on the left
+        left = a.bracketed(a.binds < binds or (a.binds == binds and not chains) or mixed(a))
+        loose = b.binds < binds or (b.binds == binds and symbol not in self.regrouping) or mixed(b)
+        right = b.bracketed(loose or b.text.startswith("−"))
+        written = {
+            "**": f"{{{left.latex}}}^{{{b.latex}}}",
+            "/": rf"\frac{{{a.latex}}}{{{b.latex}}}",
+        }.get(symbol, f"{left.latex} {latex_sign} {right.latex}")
+        return Term(left.text + self.spaced(symbol) + right.text, written, binds, symbol)
+
+    def fill(self, template: str, node: Value, args: Sequence[Term]) -> Term:
+        """Put the inputs and the settings into a template. `Op.declare` lists the fields."""
+        pieces = []
+        for words, field, _, _ in Formatter().parse(template):
+            if words:
+                pieces.append(_upright(words))
+            if field is None:
+                continue
+            if field == "all":
+                pieces.append(_joined(args, ", "))
+            elif found := re.fullmatch(r"(tight\[)?(\d+)\]?", field):
+                pieces.append(args[int(found[2])].within(ATOM if found[1] else -1))
+            else:
+                pieces.append(_upright(self.setting(field, node)))
+        return pieces[0] if len(pieces) == 1 else _joined(pieces)
+
+    # What differs between people and programs.
+
+    def template(self, op: Any) -> str:
+        return str(op.short["notation"] if is_short(op) else op.notation)
+
+    def spaced(self, symbol: str) -> str:
+        return symbol if symbol == "**" else f" {OPERATORS[symbol][0]} "
+
+    def number(self, x: float) -> Term:
+        return atom(text.number(x))
+
+    def setting(self, name: str, node: Value) -> str:
+        setting = node.op.params[name]
+        if name == "key":
+            return subscript(setting)[1:-1]
+        return _index(setting) if isinstance(setting, np.ndarray) else str(setting)
+
+    def call(self, node: Value, args: Sequence[Term]) -> Term:
+        inside = _joined([*args, *map(_upright, self._settings(node))], ", ")
+        if node.op is ops.SQRT:
+            return Term(f"sqrt({inside.text})", rf"\sqrt{{{inside.latex}}}")
+        name, inside = text.printable(node.op.name), inside.bracketed()
+        return Term(name + inside.text, rf"\operatorname{{{latex.escape(name)}}}{inside.latex}")
+
+    def _settings(self, node: Value) -> list[str]:
+        settings = {name: self.setting(name, node) for name in node.op.params}
+        if "key" in settings:
+            settings["key"] = f"[{settings['key']}]"
+        if isinstance(axis := node.op.params.get("axis"), tuple) and len(axis) == 1:
+            settings["axis"] = str(axis[0])
+        if axis == 0 or (isinstance(node.op, Reduction) and not node.shape):
+            del settings["axis"]
+        return [f"{name}={words}" for name, words in settings.items() if words != "False"]
+
+
+apply = Printer().apply
+
+
+def is_operator(op: Op) -> bool:
+    return op.built_in and op.symbol in OPERATORS
+
+
+def is_short(op: Op) -> bool:
+    """Does the op have the settings for which it declares a short form?"""
+    return bool(op.short) and all(op.short.get(key) == x for key, x in op.params.items())
 
 
 def sign(op: Op) -> str:
     """What goes in an op's circle."""
-    if op.base in INFIX:
-        return INFIX[op.base][0]
-    if op.base is ops.POWER:
-        return "**" + text.factor(op.params["p"])
-    if op.base is ops.INDEX:
+    if is_operator(op) and op is not ops.NEG:
+        return OPERATORS[op.symbol][0] + "".join(map(text.factor, op.params.values()))
+    if op.base is INDEX:
         key = subscript(op.params["key"])
         return key if len(key) <= 12 else "pick"
     return op.name
 
 
-def subscript(key: tuple[Any, ...]) -> str:
-    """An index as it would be typed: [0, 1:]."""
-
-    def write(part: Any) -> str:
-        if isinstance(part, slice):
-            ends = (part.start, part.stop, part.step)
-            return ":".join("" if n is None else str(n) for n in ends).removesuffix(":")
-        if isinstance(part, np.ndarray):
-            return str(part.tolist()) if part.size <= 6 else f"‹{text.shape(part.shape)}›"
-        return "..." if part is Ellipsis else str(part)
-
-    return f"[{', '.join(map(write, key))}]"
+def subscript(key: tuple[Any, ...], array: Callable[[Any], str] | None = None) -> str:
+    """An index as it would be typed: [0, 1:]. `array` writes an array in it."""
+    parts = [array(x) if array and isinstance(x, np.ndarray) else _index(x) for x in key]
+    return f"[{', '.join(parts)}]"
 
 
 def ordinal(n: int) -> str:
     return f"{n}{'th' if 11 <= n % 100 <= 13 else {1: 'st', 2: 'nd', 3: 'rd'}.get(n % 10, 'th')}"
+
+
+def _index(part: Any) -> str:
+    if isinstance(part, slice):
+        ends = (part.start, part.stop, part.step)
+        return ":".join("" if n is None else str(int(n)) for n in ends).removesuffix(":")
+    if isinstance(part, np.ndarray):
+        return str(part.tolist()) if part.size <= 6 else f"‹{text.shape(part.shape)}›"
+    return "..." if part is Ellipsis else str(part)
+
+
+def _upright(words: str) -> Term:
+    return Term(words, r"{}^\top" if words == "ᵀ" else rf"\mathrm{{{latex.escape(words)}}}")
+
+
+def _joined(terms: Sequence[Term], joint: str = "") -> Term:
+    return Term(joint.join(x.text for x in terms), joint.join(x.latex for x in terms))

@@ -8,9 +8,13 @@ from typing import Any
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite
-from ..engine.errors import TooLargeError
-from ..engine.sweeps import checked_order, gradients, own, read_numbers, require_value
+from ..engine.support.branches import guarded
+from ..engine.support.checks import require_value
+from ..engine.support.data import Data, editable, numpy_style
+from ..engine.support.edges import read_numbers
+from ..engine.support.errors import TooLargeError
+from ..engine.support.modes import allow_nonfinite
+from ..engine.sweeps import checked_order, gradients
 from ..highlight import Highlight
 from ..names import Names, find_names
 from .rules import has_local, local_derivative
@@ -56,7 +60,10 @@ class Paths:
                 self._counts[node] = sum(self._counts.get(before, 0) for before in node.inputs)
         self.count = self._counts.get(y, 0)
         # Kept as they are now, so that the paths still add up after the graph changes.
-        self._values = {node: read_numbers(node) for node in order}
+        self._values = {node: numpy_style(node.numbers) for node in order}
+        with allow_nonfinite():
+            read = guarded(order, read_numbers)
+            self._operands = {node: read(node) for node in order if self._counts.get(node)}
 
     def __len__(self) -> int:
         return self.count
@@ -79,12 +86,11 @@ class Paths:
             i = 0
             while k >= self._counts.get(node.inputs[i], 0):
                 k, i = k - self._counts.get(node.inputs[i], 0), i + 1
-            args = [self._values[x] for x in node.inputs]
             with allow_nonfinite():
-                product = node.op.pull(i, product, args, self._values[node])
+                product = node.op.vjp(i, product, *self._operands[node])
             edges.append((node, i))
             node = node.inputs[i]
-        return self._path(edges[::-1], own(product))
+        return self._path(edges[::-1], editable(product))
 
     def highlight(self) -> Highlight:
         nodes, edges = {self._y} if self else set(), []
@@ -107,7 +113,8 @@ class Paths:
         route, working = _short([self._names[x] for x in nodes], " → "), text.numbers(product)
         if len(edges) > 1 and all(has_local(*edge) for edge in edges):
             factors = [text.factor(local_derivative(*edge, self._values)) for edge in edges]
-            working = f"{_short(factors, ' × ')} = {working}"
+            taken = not (product == 0 and any("∞" in x or "nan" in x for x in factors))
+            working = f"{_short(factors, ' × ')} = {working}" if taken else "0 (a branch not taken)"
         return Path(nodes, edges, product, route, working)
 
     def _summary(self, listing: bool = False) -> str:
@@ -118,7 +125,7 @@ class Paths:
             if huge
             else text.count(self.count, "path")
         )
-        more = f" (the first {SHOWN} are shown)" * (listing and self.count > SHOWN)
+        more = f" (the first {SHOWN} are shown)" if listing and self.count > SHOWN else ""
         return f"{count} from {x} to {y}{more}. The sum is ∂{y}/∂{x} = {text.numbers(self.total)}."
 
 

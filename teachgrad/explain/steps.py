@@ -10,20 +10,17 @@ import numpy as np
 from .. import text
 from ..calculus.forward_mode import push_forward
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite, nonfinite_allowed
-from ..engine.errors import ShapeError, TooLargeError
-from ..engine.sweeps import (
-    Edge,
-    as_variables,
-    checked_gradients,
-    checked_order,
-    own,
-    require_finite,
-    variables,
-)
+from ..engine.support.backprop import require_finite
+from ..engine.support.checks import as_variables
+from ..engine.support.data import Data, editable
+from ..engine.support.edges import Edge
+from ..engine.support.errors import ShapeError, TooLargeError
+from ..engine.support.modes import allow_nonfinite, nonfinite_allowed
+from ..engine.sweeps import checked_gradients, checked_order, variables
+from ..engine.support.data import is_finite
 from ..names import Names, find_names
 from . import latex
-from .formula import Term, apply, atom
+from .notation import Term, apply, atom
 from .rules import Rules, has_local, local_derivative
 from .tables import html_table
 
@@ -75,7 +72,7 @@ class Steps(Sequence[Step]):
     @property
     def latex(self) -> str:
         """A `tabular` that needs the amsmath package."""
-        rows = [" & ".join(f"${c.latex}$" * bool(c.text) for c in row) for _, row in self._rows()]
+        rows = [" & ".join(f"${c.latex}$" if c.text else "" for c in r) for _, r in self._rows()]
         head = " & ".join(self._header()) + r" \\ \hline"
         body = [row + r" \\" for row in rows]
         return "\n".join([r"\begin{tabular}{rllrrrr}", head, *body, r"\end{tabular}"])
@@ -128,15 +125,16 @@ def _forward_mode(order: list[Value], names: Names, wrt: Any) -> list[Step]:
     edges: list[Edge] = []
     with allow_nonfinite():
         reached = push_forward(order, {x: 1.0}, watch=edges.append)
-    for edge in () if nonfinite_allowed.get() else edges:
-        require_finite(edge)
+    if not (nonfinite_allowed.get() or is_finite(reached.get(order[-1], 0.0))):
+        for edge in edges:
+            require_finite(edge)
     ratio = _ratio(names[x], names[x])
     seed = Step("seed", x, 1.0, 1.0, f"Forward mode starts at the input: {ratio.text} = 1.", ratio)
     values = [_value_step(node, names) for node in order if node.inputs]
     place = {node: k if node.inputs else -1 for k, node in enumerate(order)}
     all_steps = [*values, seed, *_edge_steps(edges, names, x, backward=False)]
     if (y := order[-1]) not in reached:
-        ratio, zero = _ratio(names[y], names[x]), own(np.zeros(y.shape))
+        ratio, zero = _ratio(names[y], names[x]), editable(np.zeros(y.shape))
         sentence = f"No tangent reaches {names[y]}, so {ratio.text} = 0."
         all_steps.append(Step("tangent", y, zero, zero, sentence, ratio))
     return sorted(all_steps, key=lambda step: place[step.node])  # a value, then its tangent
@@ -163,16 +161,19 @@ def _edge_steps(edges: list[Edge], names: Names, start: Value, backward: bool) -
     for edge in edges:
         (giver, node), i = ends(edge), edge.i
         rules = rules if rules and rules.node is edge.node else Rules(edge.node, names)
-        upstream, contribution, total = (own(x) for x in edge[2:])
+        upstream, contribution, total = (editable(x) for x in edge[2:])
         local = local_derivative(edge.node, i) if has_local(edge.node, i) else None
-        if local is None:
-            rule = rules.pull(i) if backward else rules.push(i)
-            result = f" = {text.numbers(contribution)}" * (np.size(contribution) <= 8)
+        if local is not None and not is_finite(upstream * local) and contribution == 0:
+            rule, local = None, None
+            work = "0, because this branch of a where was not taken"
+        elif local is None:
+            rule = rules.vjp(i) if backward else rules.jvp(i)
+            result = f" = {text.numbers(contribution)}" if np.size(contribution) <= 8 else ""
             shapes = text.shape(np.shape(upstream)), text.shape(node.shape)
             work = f"{rule.text}{result} ({incoming}: {shapes[0]}, result: {shapes[1]})"
         else:
             rule = rules.local(i)
-            source = f", where local is {rule.text}" * (rule.text != text.number(local))
+            source = f", where local is {rule.text}" if rule.text != text.number(local) else ""
             work = (
                 f"{incoming} {text.number(upstream)} × local {text.factor(local)} "
                 f"= {text.number(contribution)}{source}"

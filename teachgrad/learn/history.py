@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .. import text
-from ..engine.data import Data
+from ..engine.support.data import Data
 
 
 @dataclass(repr=False)

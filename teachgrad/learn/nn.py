@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Operand, as_data, shape_of
-from ..engine.errors import ShapeError
 from ..engine.functions import relu
-from ..engine.groups import open_groups
+from ..engine.support.data import Operand, as_data, shape_of
+from ..engine.support.errors import ShapeError
+from ..engine.support.modes import open_groups
 from ..engine.value import as_value, const
 
 __all__ = ["MLP", "Linear", "Module", "Sequential"]
@@ -89,7 +89,7 @@ class Module:
                     "saved weights. Build the model as it was. Weights from PyTorch need a .T."
                 )
         for key, p in params.items():
-            p._assign(arrays[key])
+            p.hold(arrays[key])
 
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
         return vars(self).items()

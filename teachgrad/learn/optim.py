@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Data, freeze, is_finite, nonfinite_allowed
-from ..engine.errors import DomainError
-from ..engine.sweeps import as_variables
+from ..engine.support.checks import as_variables
+from ..engine.support.data import Data, freeze, is_finite
+from ..engine.support.errors import DomainError
+from ..engine.support.modes import nonfinite_allowed
 
 __all__ = ["SGD", "AdaGrad", "Adam", "Optimizer"]
 
@@ -36,7 +37,7 @@ class Optimizer:
         moves = []
         with np.errstate(all="ignore"):
             for p in self.params:
-                if p._pass.passes or np.any(p.grad):
+                if p.last_pass.passes or np.any(p.grad):
                     direction, state = self.direction(p.grad, self.state.get(p))
                     moves.append((p, freeze(p.numbers - self.lr * direction), state))
         if not moves:
@@ -47,7 +48,7 @@ class Optimizer:
         if not all(is_finite(data) for _, data, _ in moves) and not nonfinite_allowed.get():
             raise DomainError("This step takes a parameter to infinity. Try a smaller lr.")
         for p, data, state in moves:
-            p._assign(data)
+            p.hold(data)
             self.state[p] = state
 
     def __repr__(self) -> str:

@@ -1,9 +1,9 @@
 """The forward and backward passes of gradient descent, compiled where that pays."""
 
 from ..engine import Value, sweeps
-from ..engine.clock import Pass, clock
-from ..engine.data import Data
-from ..engine.errors import DomainError
+from ..engine.support import backprop
+from ..engine.support.data import Data
+from ..engine.support.errors import DomainError
 from ..rewrite.compile import Compiled, compile
 
 
@@ -44,14 +44,14 @@ class CompiledPasses(Passes):
         self.last_point = None
         if self.grads is None:
             return super().backward()
-        this_pass = Pass(clock.tick(), passes=1)
-        for x, grad in zip(self.variables, self.grads, strict=True):
-            x._grad, x._pass = grad, this_pass
-        self.last_point = [x._data for x in self.variables]
+        for x in self.variables:
+            x.grad = None
+        backprop.store(self.variables, dict(zip(self.variables, self.grads, strict=True)))
+        self.last_point = [x.numbers for x in self.variables]
 
     def finish(self) -> None:
         if self.last_point is not None:
-            end = [x._data for x in self.variables]
+            end = [x.numbers for x in self.variables]
             try:
                 self._move_to(self.last_point)
                 super().forward()
@@ -62,8 +62,8 @@ class CompiledPasses(Passes):
 
     def _move_to(self, point: list[Data]) -> None:
         for x, data in zip(self.variables, point, strict=True):
-            if x._data is not data:
-                x._assign(data)
+            if x.numbers is not data:
+                x.hold(data)
 
 
 def choose_passes(order: list[Value], may_compile: bool) -> Passes:

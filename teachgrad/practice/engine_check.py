@@ -165,7 +165,7 @@ def check_engine(cls: type) -> Report:
     if next(iter(failed), "") in INNER_FORKS and "overwrite" in failures[0].hints:
         # Forks at an input were added up properly, so it is the order that lost a path.
         failures[0].hints = {
-            "early-pass": "The gradient at h was passed on before it was complete, and the rest "
+            "early-pass": "A node's gradient was passed on before it was complete, and the rest "
             "of it never went back. Wait for every contribution: use a topological order."
         }
     return Report(cls.__name__, len(cases), failures, remarks)

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..engine import Value, functions, ops
-from ..engine.data import Data
+from ..engine.support.data import Data
 from ..engine.sweeps import topological_order
+from ..engine.tensor_ops import MATMUL
 from .mistakes import BUILT_IN
 from .rerun import Rerun
 
@@ -50,7 +51,7 @@ FORMS = {
         ("b", "S = Z + b; Q = S × D; y = sum Q"),
     ],
 }
-BINARY = {"+": ops.ADD, "−": ops.SUB, "×": ops.MUL, "@": ops.MATMUL}
+BINARY = {"+": ops.ADD, "−": ops.SUB, "×": ops.MUL, "@": MATMUL}
 UNARY = {
     "²": lambda x: x**2,
     "sum": functions.sum,

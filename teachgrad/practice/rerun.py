@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Data, shape_of
-from ..engine.op import Elementwise, numpy_style
+from ..engine.op import Elementwise
+from ..engine.support.data import Data, numpy_style, shape_of
 from ..engine.sweeps import downstream
 
 MAX_ORDERS = 256  # results kept of a mistake that depends on the order of the visit
@@ -50,7 +50,7 @@ class Arrow:
     @property
     def right(self) -> Data:
         """What the right rule passes back."""
-        return self.node.op.pull(self.i, self.upstream, self.args, self.out)
+        return self.node.op.vjp(self.i, self.upstream, self.args, self.out)
 
 
 ArrowRule = Callable[[Arrow], Data]  # what is passed back, or None where the rule does not apply

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from .. import text
 from ..engine import Value, sweeps
-from ..engine.data import allow_nonfinite
-from .simplify import copy_node
+from ..engine.support import backprop, checks
+from ..engine.support.copying import copy_graph
+from ..engine.support.modes import allow_nonfinite, differentiating
 from .vectorize import vectorize
 
 
@@ -17,10 +16,10 @@ class Compiled:
     """Call it for `(value, gradients)` at the leaves' current data. It writes to no node."""
 
     def __init__(self, y: Value, wrt: Value | Iterable[Value]) -> None:
-        if sweeps.require_value(y).shape:
+        if checks.require_value(y).shape:
             sweeps.checked_order(y)  # raises: a gradient needs one number
         self._order = sweeps.topological_order(y)
-        self._wrt, self._single = sweeps.as_variables(wrt), isinstance(wrt, Value)
+        self._wrt, self._single = checks.as_variables(wrt), isinstance(wrt, Value)
         self._program = vectorize(self._order, self._wrt)
 
     @property
@@ -34,6 +33,7 @@ class Compiled:
                 "A compiled graph takes no arguments: it reads its leaves. "
                 "Assign new numbers first, as in x.data = 3, and then call it."
             )
+        differentiating()
         value, grads = self._run_batches() or self._replay()
         return value, grads[0] if self._single else grads
 
@@ -51,19 +51,13 @@ class Compiled:
     def _replay(self) -> tuple[float, list[Any]]:
         order, wrt, among = self._twin
         output = order[-1].forward()
-        grads = sweeps.checked_gradients(order, wrt, among)
-        return output.numbers, [
-            sweeps.own(grads[x] if x in grads else np.zeros(x.shape)) for x in wrt
-        ]
+        grads = sweeps.checked_gradients(order, wrt, among=among)
+        return output.numbers, backprop.pick(wrt, grads)
 
     @cached_property
     def _twin(self) -> tuple[list[Value], list[Value], set[Value]]:
         """A private graph on the same leaves, so that replay leaves the user's nodes alone."""
-        twin: dict[Value, Value] = {}
-        for node in self._order:
-            if node.inputs:
-                twin[node] = copy_node(node, node.op, tuple(twin.get(x, x) for x in node.inputs))
-                twin[node]._time = node._time
+        twin = copy_graph(self._order, lambda node, inputs: None if inputs else node)
         order, wrt = ([twin.get(x, x) for x in nodes] for nodes in (self._order, self._wrt))
         return order, wrt, sweeps.downstream(order, wrt)
 

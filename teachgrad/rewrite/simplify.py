@@ -5,11 +5,13 @@ from collections.abc import Hashable
 
 from ..engine import Value, ops
 from ..engine.op import Op
+from ..engine.support.copying import copy_node
+from ..engine.support.corners import POW
 from ..engine.sweeps import checked_order
 
 COMMUTATIVE = {ops.ADD, ops.MUL, ops.MAXIMUM, ops.MINIMUM, ops.EQ, ops.NE}
 # The right operand that changes nothing. x × 0 and x − x stay: they are not 0 when x is infinite.
-NEUTRAL = {ops.ADD: 0.0, ops.SUB: 0.0, ops.MUL: 1.0, ops.DIV: 1.0, ops.POW: 1.0}
+NEUTRAL = {ops.ADD: 0.0, ops.SUB: 0.0, ops.MUL: 1.0, ops.DIV: 1.0, POW: 1.0}
 
 
 def simplify(y: Value) -> Value:
@@ -28,6 +30,9 @@ def simplify(y: Value) -> Value:
                 numbers[node] = node.numbers
             continue
         op, inputs = node.op, tuple(new[x] for x in node.inputs)
+        if not op.pure:  # two calls may give two results
+            new[node] = copy_node(node, op, inputs)
+            continue
         if not node.shape and all(x in numbers for x in inputs):
             new[node] = copy_node(node, None, ())
             numbers[new[node]] = node.numbers
@@ -67,10 +72,3 @@ def _shorten(
 def kind(op: Op) -> Hashable:
     """Equal for ops that compute the same thing. Settings may hold slices and arrays."""
     return (op.base, pickle.dumps(op.params)) if op.params else op.base
-
-
-def copy_node(node: Value, op: Op | None, inputs: tuple[Value, ...]) -> Value:
-    """A new node that reaches this node's numbers another way. Nothing is computed."""
-    copy = object.__new__(Value)._start(node._data, op, inputs, bool(op) and node.needs_grad)
-    copy.label, copy.groups = node.label, node.groups
-    return copy

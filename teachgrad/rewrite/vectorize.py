@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, ops
-from ..engine.data import Data, freeze, is_finite
-from ..engine.op import Elementwise
+from ..engine.support.data import Data, freeze, is_finite
 from .simplify import kind
 
 BREAK_EVEN = 16  # operations in the average batch. With fewer, NumPy's calls cost more than Python
@@ -98,7 +97,7 @@ class Program:
     def run(self) -> tuple[float, list[float]] | None:
         """The value and the gradients, or None if some number is not finite."""
         values, grads = np.empty(self.size), np.zeros(self.size + 1)
-        values[: len(self.leaves)] = [x._data for x in self.leaves]
+        values[: len(self.leaves)] = [x.numbers for x in self.leaves]
         gathered = [batch.forward(values) for batch in self.batches]
         grads[self.size - 1] = 1.0
         for batch in reversed(self.batches):
@@ -112,7 +111,9 @@ def vectorize(order: Sequence[Value], wrt: list[Value]) -> Program | None:
     """The program for a graph, or None if it holds tensors or is too narrow to gain."""
     leaves = [node for node in order if node.op is None]
     used = {node.op for node in order} - {None}
-    if any(x.shape for x in leaves + wrt) or not all(isinstance(op, Elementwise) for op in used):
+    if any(x.shape for x in leaves + wrt) or not all(op.elementwise for op in used):
+        return None
+    if not all(op.pure for op in used):  # one random draw must not serve a whole batch
         return None
     level, terms = _fuse_sums(order, set(wrt))
     kinds = {op: kind(op) for op in used if op}

@@ -58,3 +58,8 @@ def test_latex():
     y = tg.sqrt(x1) / (rate + Value(1, "a_%")) ** 2
     expected = r"y &= \frac{\sqrt{x_{1}}}{{\left({\lambda} + \mathrm{a\_\%}\right)}^{2}}"
     assert expected in tg.formula(y).latex
+
+
+def test_two_values_with_one_label_are_told_apart():
+    y = Value(1, "w") - Value(2, "w") * Value(3, "w#2") + Value(4, "w")
+    assert tg.formula(y).text == "y = w − w#3 × w#2 + w#4"

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import teachgrad as tg
 from teachgrad import Value
-from teachgrad.engine import ops
+from teachgrad.engine.op import Linear, Reduction
 from teachgrad.explain import source as module
 
 
@@ -65,6 +65,8 @@ def test_reads_like_the_formula():
     assert tg.source(y) == (
         "import numpy as np\n\n\n"
         "def f(a, b):\n"
+        "    a = np.float64(a)\n"
+        "    b = np.float64(b)\n\n"
         "    # forward\n"
         "    h = a * b\n"
         "    v1 = h + a\n"
@@ -200,9 +202,72 @@ def test_an_op_that_cannot_be_traced_is_called_by_name():
     check(y, "numpy", leaky=leaky)
 
 
-def test_every_op_has_a_spelling(target):
-    spelt = {*module.spelling.CALLS[target], *module.INFIX, ops.NEG, ops.POWER}
-    assert spelt == set(ops.TABLE.values())
+def test_a_branch_not_taken(target):
+    x = Value([0, 4])
+    h = tg.sqrt(x)
+    check((tg.where(h > 0, 2 * h, x) + tg.where(x <= 0, 0, x**0.25)).sum(), target)
+
+
+@pytest.mark.parametrize(
+    "f, x",
+    [
+        (lambda x: x**0, 0),
+        (lambda x: x ** tg.const(0), 0),
+        (lambda x: (x ** np.arange(3)).sum(), 0),
+        (lambda x: x * tg.const(10) ** tg.const(30), 2),
+        (lambda x: x * tg.where(x > 0, 10, 3) ** 30, 2),
+        (lambda x: tg.concatenate([np.zeros((0, 3)), x]).sum(), [[1, 2, 3]]),
+        (lambda x: x[[]].sum() + x[0], [1, 2]),
+    ],
+)
+def test_numbers_that_other_libraries_read_their_own_way(f, x, target):
+    check(f(Value(x)), target)
+
+
+def test_whole_numbers_do_not_overflow_and_roots_stay_real():
+    a, big, root = Value(3), {}, {}
+    exec(tg.source(a**40), big)
+    exec(tg.source(a**0.5), root)
+    assert big["f"](np.int64(3))[0] == big["f"](3)[0] == pytest.approx(3.0**40)
+    with pytest.warns(RuntimeWarning, match="invalid"):
+        assert np.isnan(root["f"](-4.0)[0])
+
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda x: x + RNG.normal(), lambda x: x + np.random.rand(), lambda x, r=RNG: r.normal(x)],,
+)
+def test_a_random_op_draws_anew(draw):
+    noisy = tg.Elementwise("noisy", draw, lambda x, out: 1)
+    x, scope = Value(1), {"noisy": noisy}
+    y = noisy(x) - noisy(x)
+    exec(tg.source(y), scope)
+    assert len({scope["f"](1)[0] for _ in range(3)}) == 3
+    short = tg.simplify(y + noisy(tg.const(1)))
+    assert sum(node.op is noisy for node in tg.topological_order(short)) == 3
+
+
+def test_ops_of_other_kinds_from_outside():
+    running = Linear(
+        "running",
+        lambda x, step: np.cumsum(x[::step]),
+        lambda g, x, step: np.cumsum(g[::-1])[::-1][::step],
+    )
+    squares = Reduction(
+        "squares",
+        lambda x, axis, keepdims: (x * x).sum(axis, keepdims=keepdims),
+        lambda x, out, axis: 2 * x,
+        parts=lambda x, axis, keepdims: (x * x).sum(axis, keepdims),
+    )
+    x = Value([1, 2, 4])
+    y = squares.using(axis=(0,), keepdims=False)(running.using(step=-1)(x))
+    assert tg.gradients(y, x).tolist() == [14, 26, 34]
+    check(y, "numpy", running=running)
+    flat = tg.expand(y)
+    assert sorted(tg.gradients(flat, variables(flat))) == [14, 26, 34]
 
 
 def test_bad_input():

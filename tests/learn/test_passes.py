@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import teachgrad as tg
 from teachgrad import Value
-from teachgrad.engine.sweeps import stale_nodes
+from teachgrad.engine.support.staleness import stale_nodes
 from teachgrad.learn import descent
 from teachgrad.learn.passes import CompiledPasses, choose_passes
 
@@ -39,7 +39,7 @@ def outcome(build, run):
     except tg.DomainError as error:
         words, numbers = str(error), []
     assert not stale_nodes(order)
-    return words, numbers + [n for x in order for n in (x.data, x.grad, x._pass.passes)]
+    return words, numbers + [n for x in order for n in (x.data, x.grad, x.last_pass.passes)]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,6 @@
-"""The numbers in a graph: Python floats, and float64 arrays that nobody can edit.
-
-Also the checks that stop an inf or a nan where it first appears.
-"""
+"""The numbers in a graph: Python floats, and float64 arrays that nobody can edit."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -14,23 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .errors import DomainError, ShapeError
+from .modes import nonfinite_allowed
 
 Data: TypeAlias = Any  # a float or an array
 Operand: TypeAlias = Any  # Data or a Value: rules and functions take either
 Shape: TypeAlias = tuple[int, ...]
-
-nonfinite_allowed = ContextVar("nonfinite_allowed", default=False)
-
-
-@contextmanager
-def allow_nonfinite() -> Iterator[None]:
-    """Inside this block, inf and nan flow through a graph without a DomainError."""
-    token = nonfinite_allowed.set(True)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        nonfinite_allowed.reset(token)
 
 
 def as_data(x: Any, may_be_empty: bool = False) -> Data:
@@ -78,19 +60,16 @@ def freeze(x: Any) -> Data:
     return array
 
 
-class Counted(np.ndarray[Any, Any]):
-    """Numbers whose comparisons add as 1 and 0, as a Value's do. In NumPy, True + True is True."""
+def numpy_style(x: Operand) -> Operand:
+    """With NumPy's floats, 1 / 0 is inf and (-8) ** 0.5 is nan, just as in an array."""
+    return np.float64(x) if type(x) is float else x
 
-    def __add__(self, other: Any) -> Any:
-        return np.add(self, other, dtype=np.float64)
 
-    def __sub__(self, other: Any) -> Any:
-        return np.subtract(self, other, dtype=np.float64)
-
-    def __neg__(self) -> Any:
-        return np.negative(self, dtype=np.float64)
-
-    __radd__ = __iadd__ = __add__
+def editable(x: Data) -> Data:
+    """A float, or an array that can be edited and that is no view of another."""
+    if not isinstance(x, np.ndarray) or x.ndim == 0:
+        return float(x)
+    return x if x.base is None and x.flags.writeable else x.copy()
 
 
 def shape_of(x: Operand) -> Shape:
@@ -106,20 +85,3 @@ def is_finite(x: Data) -> bool:
 def at_index(bad: Any) -> str:
     """Where the first true element is, as words."""
     return f" at index {np.argwhere(bad)[0].tolist()}" if np.ndim(bad) else ""
-
-
-def domain_error(what: str, args: Sequence[Data], result: Data, bad: Any) -> DomainError:
-    """The error for a `result` that is not finite where `bad` is true."""
-    index = tuple(np.argwhere(bad)[0])
-
-    def show(x: Data) -> str:
-        try:
-            return f"{np.broadcast_to(x, np.shape(bad))[index]:.6g}"
-        except ValueError:
-            return f"a tensor of shape {np.shape(x)}"
-
-    inputs = " and ".join(show(x) for x in args[:3])
-    return DomainError(
-        f"The {what} is {show(result)}{at_index(bad)}, for input {inputs}. "
-        "Move the input to where this is a finite number."
-    )

@@ -19,3 +19,7 @@ class StaleGraphError(TeachgradError, RuntimeError):
 
 class TooLargeError(TeachgradError, ValueError):
     """The job is past a stated size limit."""
+
+
+class NotByHandError(TeachgradError):
+    """Code that had to find a derivative by hand asked the library for one."""

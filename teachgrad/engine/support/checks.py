@@ -1,0 +1,61 @@
+"""What a pass requires before it starts."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..value import Unrecorded, Value
+from .data import Data, as_data, shape_of
+from .errors import ShapeError, StaleGraphError
+from .staleness import stale_nodes
+
+
+def ready(order: list[Value], scalar: bool) -> list[Value]:
+    """The order, if its output is up to date and, unless that is waived, one number."""
+    if scalar and order[-1].shape:
+        raise ShapeError(
+            f"A gradient needs an output that is one number, but this one has shape "
+            f"{order[-1].shape}. Reduce it first, with .sum() or .mean(), or pick one element."
+        )
+    if stale_nodes(order):
+        raise StaleGraphError(
+            "A value changed after this graph was computed, so its numbers are out of date. "
+            "Call forward() on the output first, as in y.forward().backward()."
+        )
+    return order
+
+
+def require_recorded(order: Iterable[Value]) -> None:
+    """For an output that depends on no variable: is that because of `no_grad`?"""
+    if Unrecorded in map(type, order):
+        raise ValueError(
+            "This output comes from inside `with tg.no_grad():`, so it has no graph to go back "
+            "through. Compute it outside that block."
+        )
+
+
+def as_upstream(upstream: Any, output: Value) -> Data:
+    seed = upstream.numbers if isinstance(upstream, Value) else as_data(upstream, may_be_empty=True)
+    if shape_of(seed) != output.shape:
+        raise ShapeError(
+            f"The upstream gradient has shape {shape_of(seed)}, but the output has shape "
+            f"{output.shape}. Give one number for each element of the output."
+        )
+    return seed
+
+
+def require_value(x: object, role: str = "the output") -> Value:
+    if not isinstance(x, Value):
+        raise TypeError(
+            f"Expected a Value as {role}, but got {x!r:.40} ({type(x).__name__}). Start from "
+            "variables such as a = Value(2), and compute with them, not with their .data."
+        )
+    return x
+
+
+def as_variables(wrt: Any) -> list[Value]:
+    """One node or several as a list. Each must be able to have a gradient."""
+    several = isinstance(wrt, Iterable) and not isinstance(wrt, Value | str)
+    nodes = [require_value(x, "a variable") for x in (wrt if several else [wrt])]
+    if not all(x.needs_grad for x in nodes):
+        raise ValueError("A constant has no gradient. Make it a variable, with Value(...).")
+    return nodes

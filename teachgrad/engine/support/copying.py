@@ -1,0 +1,100 @@
+"""Copies of graphs, at any depth: ours by `copy_graph`, and users' by pickle and deepcopy."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from typing import Any
+
+from ..value import Value
+from .data import freeze
+from .storage import NEVER, clock
+
+
+def copy_node(node: Value, op: Any, inputs: tuple[Value, ...], with_grad: bool = False) -> Value:
+    """A new node with this one's numbers and names, on other inputs. It is stale if this one is."""
+    node._take_in_edits()
+    twin = Value.holding(node._numbers)
+    twin.op, twin.inputs = op, inputs
+    stale = any(x._time > node._time for x in node.inputs)
+    twin._time = NEVER if stale else max([node._time, *(x._time for x in inputs)])
+    twin.needs_grad = node.needs_grad and (op is not None or node.op is None)
+    twin.label, twin.groups = node.label, node.groups
+    if with_grad:
+        twin._grad, twin._pass = copy(node._grad), node._pass
+    return twin
+
+
+def copy_graph(
+    order: Iterable[Value],
+    replace: Callable[[Value, tuple[Value, ...]], Value | None] | None = None,
+    with_grad: bool = False,
+) -> dict[Value, Value]:
+    """Each node's twin in a new graph. Arrays are read-only, so the two graphs share them.
+
+    `replace(node, its inputs' twins)` may give a twin of its own, such as the node itself.
+    """
+    twins: dict[Value, Value] = {}
+    for node in order:
+        inputs = tuple(twins[x] for x in node.inputs)
+        twin = replace(node, inputs) if replace else None
+        twins[node] = copy_node(node, node.op, inputs, with_grad) if twin is None else twin
+    return twins
+
+
+def rewire(order: Iterable[Value], new: Mapping[Value, Value]) -> None:
+    """Make these nodes use other inputs, which must hold the same numbers."""
+    for node in order:
+        node.inputs, node._order = tuple(new.get(x, x) for x in node.inputs), None
+
+
+# pickle and deepcopy would follow `inputs` by recursion. So each node first hands them its
+# ancestors in topological order, and every node then finds its inputs already done.
+
+_current = threading.local()
+
+
+class _Job:
+    """One run of pickle or deepcopy, whose memo keeps it alive. It knows which nodes are listed."""
+
+    def __init__(self) -> None:
+        self.listed: set[int] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self.listed.clear()  # called once per run, the first time that the run meets this object
+        return int, ()
+
+
+class _Ancestors:
+    """Stands for the ancestors of a node that the job has not met, in topological order."""
+
+    def __init__(self, node: Any, job: _Job) -> None:
+        self.node, self.job = node, job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        order, todo = [], [(self.node, False)]
+        while todo:
+            node, ready = todo.pop()
+            if ready:
+                order.append(node)
+            elif id(node) not in self.job.listed:
+                self.job.listed.add(id(node))
+                todo += [(node, True), *((x, False) for x in node.inputs)]
+        return len, (order[:-1],)
+
+
+def reduce_node(node: Value) -> tuple[Any, ...]:
+    job = getattr(_current, "job", lambda: None)() or _Job()
+    _current.job = weakref.ref(job)
+    node._take_in_edits()
+    names = ("op", "inputs", "needs_grad", "label", "groups", "_grad", "_pass", "_time", "_truth")
+    state = {name: getattr(node, name) for name in names if hasattr(node, name)}
+    return _rebuild_node, (job, _Ancestors(node, job), type(node), node._numbers, state)
+
+
+def _rebuild_node(job: object, ancestors: object, cls: Any, data: Any, state: Any) -> Any:
+    node = cls.holding(freeze(data))
+    for name, member in state.items():
+        setattr(node, name, member)
+    clock.now = max(clock.now, node._time, node._pass.time)  # it may come from another process
+    return node

@@ -1,0 +1,166 @@
+"""The part of an op that is not calculus: the facts declared with it, and the checks on its use."""
+
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from math import isfinite
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from . import failures
+from .data import Data, Operand, borrow, freeze, is_finite, numpy_style, shape_of
+from .errors import ShapeError
+from .modes import nonfinite_allowed
+from .user_ops import Counted, counting, is_pure
+
+Rule = Callable[..., Operand]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TABLE: dict[str, Any] = {}  # the package's own ops, by name
+NUMPY: dict[Any, Callable[..., Any]] = {}  # what each of NumPy's functions does to a Value
+_latest: dict[str, "Declaration"] = {}  # the latest op of each name
+
+
+class Declaration:
+    elementwise: ClassVar[bool] = False
+    has_rules: ClassVar[bool] = True
+
+    name: str
+    fn: Rule
+    rules: tuple[Rule, ...]
+    params: dict[str, Any]
+
+    def declare(
+        self,
+        symbol: str = "",
+        needs: str = "",
+        notation: str = "",
+        export: str | Mapping[str, str] = "",
+        short: Mapping[str, Any] | None = None,
+        parts: Rule | None = None,
+        linear: bool = False,
+    ) -> None:
+        """Note all that the views need to know of the op.
+
+        symbol    Python's operator for it, if it has one.
+        needs     Its domain, to end the sentence "log needs …".
+        notation  A template for people to read. By default it is a call with its settings.
+        export    A template of code, or one for each of "numpy", "torch" and "jax", with "" for
+                  the rest. By default it is its `parts`, else that library's function of its name.
+        short     Some settings, with the `notation` and `export` to use when the op has those.
+        parts     The same function, built from simpler ops. It takes Values and the settings.
+        linear    True if `fn` only adds up elements. `expand` then runs it on scalar Values.
+
+        In a template {0} is an input, {tight[0]} the same in brackets if need be, {all} all the
+        inputs, {m} the array module, {along} a reduction's axes, and any other name a setting.
+        """
+        given = (self.fn, *self.rules)
+        if not (isinstance(self.name, str) and all(map(callable, given))) or (
+            self.has_rules and not self.rules
+        ):
+            raise TypeError(
+                "An op takes a name, a function and one derivative for each input, as in "
+                'Elementwise("square", lambda x: x * x, lambda x, out: 2 * x).'
+            )
+        self.symbol, self.needs, self.parts, self.linear = symbol or self.name, needs, parts, linear
+        self.notation, self.export, self.short = notation, export, short or {}
+        self.base: Any = self  # the op as it was declared, without settings
+        self.built_in = False
+        self.on_floats: Rule | None = None  # a quicker `fn` for scalars, which cannot warn or raise
+        if self.elementwise:
+            self.rules = tuple(map(counting, self.rules))
+        _latest[self.name] = self
+
+    @property
+    def pure(self) -> bool:
+        """Do the same inputs always give the same result? False if that is not certain."""
+        return self.built_in or is_pure(self.fn)
+
+    def using(self, **params: Any) -> Self:
+        """This op with its settings filled in."""
+        op = object.__new__(type(self))
+        op.__dict__ = {**self.__dict__, "params": params}
+        return op
+
+    def evaluate(self, inputs: Sequence[Any]) -> Data:
+        """Run the function on the numbers in these nodes."""
+        if quick := self.on_floats:
+            if len(inputs) == 2:
+                a, b = inputs
+                x, y = a._numbers, b._numbers
+                if type(x) is float and type(y) is float and isfinite(out := quick(x, y)):
+                    return out
+            elif type(x := inputs[0]._numbers) is float and isfinite(out := quick(x)):
+                return out
+        for node in inputs:
+            if node._copy is not None:
+                node._take_in_edits()
+        return self.compute([node._numbers for node in inputs])
+
+    def on_numbers(self, operands: Sequence[Any]) -> Data:
+        """Run the function on what a user passed, and give a result that they can edit."""
+        result = self.compute([borrow(x) for x in operands])
+        if Counted in map(type, operands):
+            return np.array(result).view(Counted)
+        return result if type(result) is float else result.copy()
+
+    @np.errstate(all="ignore")
+    def compute(self, args: Sequence[Data]) -> Data:
+        """Run the function on numbers in the engine's form, and check the result."""
+        if self.elementwise and self.rules and len(args) != len(self.rules):
+            raise TypeError(
+                f"{self.name} has derivatives for {len(self.rules)} input(s) but was given "
+                f"{len(args)}. Give it one derivative for each input."
+            )
+        try:
+            out = freeze(self.fn(*map(numpy_style, args), **self.params))
+        except (ValueError, IndexError) as error:
+            raise failures.shape_error(self, args, error) from None
+        if self.elementwise and not self.built_in and shape_of(out) != np.broadcast(*args).shape:
+            raise ShapeError(f"{self.name} must give one result for each element of its input.")
+        if not nonfinite_allowed.get() and not is_finite(out):
+            failures.require_finite_value(self, args, out)
+        return out
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ops hold lambdas, so they are pickled by name."""
+        if not self.built_in and _latest[self.name] is not self.base:
+            raise pickle.PicklingError(
+                f"The op {self.name!r} was declared again after this graph used it. "
+                "Rebuild the graph."
+            )
+        return _find, (self.name, self.built_in, self.params)
+
+
+def _find(name: str, built_in: bool, params: dict[str, Any]) -> Declaration:
+    op: Declaration | None = (TABLE if built_in else _latest).get(name)
+    if op is None:
+        raise pickle.UnpicklingError(f"Declare the op {name!r} with tg.Elementwise, then load.")
+    return op.using(**params) if params else op
+
+
+def add_to_table(scope: Mapping[str, Any]) -> None:
+    """Make a module's ops the package's own. The tests that run over the table then cover them."""
+    for op in scope.values():
+        if isinstance(op, Declaration) and op.base is op and not op.built_in:
+            op.built_in, TABLE[op.name] = True, op
+            if op.elementwise:
+                op.rules = tuple(rule.__wrapped__ for rule in op.rules)  # type: ignore[attr-defined]
+            if isinstance(op.fn, np.ufunc):
+                NUMPY[op.fn] = op  # type: ignore[assignment]
+
+
+def stands_for(*namesakes: Any) -> Callable[[Function], Function]:
+    """A decorator: these functions of NumPy's, given a Value, call the one below."""
+
+    def note(f: Function) -> Function:
+        NUMPY.update(dict.fromkeys(namesakes, f))
+        return f
+
+    return note

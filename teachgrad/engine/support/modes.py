@@ -1,0 +1,73 @@
+"""The `with` blocks that change how a graph is built or swept."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from .errors import NotByHandError
+
+open_groups: ContextVar[tuple[str, ...]] = ContextVar("open_groups", default=())
+nonfinite_allowed = ContextVar("nonfinite_allowed", default=False)
+recording = ContextVar("recording", default=True)
+_by_hand: ContextVar[tuple[str, list[bool]] | None] = ContextVar("by_hand", default=None)
+
+
+@contextmanager
+def setting(mode: ContextVar[Any], value: object) -> Iterator[None]:
+    token = mode.set(value)
+    try:
+        yield
+    finally:
+        mode.reset(token)
+
+
+@contextmanager
+def group(name: str) -> Iterator[None]:
+    """Mark the nodes made inside this block. Blocks nest, and blocks of one name are one group."""
+    with setting(open_groups, (*open_groups.get(), str(name))):
+        yield
+
+
+@contextmanager
+def allow_nonfinite() -> Iterator[None]:
+    """Inside this block, inf and nan flow through a graph without a DomainError."""
+    token = nonfinite_allowed.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        nonfinite_allowed.reset(token)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Inside this block every result is a constant, and `w -= step` moves the variable w itself."""
+    with setting(recording, False):
+        yield
+
+
+@contextmanager
+def with_grad() -> Iterator[None]:
+    """Record even inside `no_grad`. A tool that builds a graph of its own needs this."""
+    with setting(recording, True):
+        yield
+
+
+@contextmanager
+def by_hand(reason: str) -> Iterator[None]:
+    """Inside this block, asking the library for a derivative is an error, even if it is caught."""
+    asked: list[bool] = []
+    with setting(_by_hand, (reason, asked)):
+        yield
+    if asked:
+        raise NotByHandError(reason)
+
+
+def differentiating() -> None:
+    """Every route to a derivative calls this first."""
+    if ban := _by_hand.get():
+        ban[1].append(True)
+        raise NotByHandError(ban[0])

@@ -1,0 +1,37 @@
+"""A graph with some of its larger ops opened into the simpler ones that they are made of."""
+
+from collections.abc import Callable, Iterable
+
+from ..engine import Value
+from ..engine.op import Op
+from ..engine.support.copying import copy_graph
+from ..engine.support.modes import allow_nonfinite, open_groups, setting, with_grad
+from ..engine.sweeps import topological_order
+from ..engine.value import as_value
+
+
+def opened(order: Iterable[Value], wanted: Callable[[Op], bool]) -> dict[Value, Value]:
+    """Each node's twin, with each wanted op opened into its `parts`. The rest is shared."""
+    return _opened(order, wanted, {})
+
+
+def _opened(
+    order: Iterable[Value], wanted: Callable[[Op], bool], known: dict[Value, Value]
+) -> dict[Value, Value]:
+    def replace(node: Value, inputs: tuple[Value, ...]) -> Value | None:
+        if node.op and node.op.parts and wanted(node.op):
+            leaves = [_leaf_like(x) for x in inputs]  # so that a sort of the parts stops at them
+            with with_grad(), allow_nonfinite(), setting(open_groups, node.groups):
+                result = as_value(node.op.parts(*leaves, **node.op.params))
+            real = dict(zip(leaves, inputs, strict=True))
+            return _opened(topological_order(result), wanted, real)[result]
+        same = all(a is b for a, b in zip(inputs, node.inputs, strict=True))
+        return known.get(node, node if same else None)
+
+    return copy_graph(order, replace)
+
+
+def _leaf_like(node: Value) -> Value:
+    leaf = Value.holding(node.numbers)
+    leaf.needs_grad = node.needs_grad
+    return leaf

@@ -1,0 +1,210 @@
+"""The one backward loop, its quick twin, and the modes that it runs in."""
+
+import copy
+import inspect
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import teachgrad as tg
+from teachgrad import Value
+from teachgrad.engine import NotByHandError, by_hand, ops, sweeps
+from teachgrad.engine.op import Linear
+from teachgrad.engine.support import fast
+from teachgrad.engine.sweeps import backpropagate
+from teachgrad.engine.value import record
+
+MOVES = [
+    lambda a, b: a + b,
+    lambda a, b: a - b,
+    lambda a, b: 0.5 - a,
+    lambda a, b: tg.tanh(a) * b,
+    lambda a, b: -a,
+    lambda a, b: tg.relu(a),
+    lambda a, b: (a > b) * a,
+    lambda a, b: (tg.stack([a, b]) * [1, 2] + a).mean(),
+]
+
+
+@given(st.integers(0, 10**6))
+def test_the_quick_loop_gives_what_the_plain_one_gives(seed):
+    rng = random.Random(seed)
+    nodes = [rng.choice([Value, Value, tg.const])(rng.uniform(-2, 2)) for _ in range(4)]
+    for _ in range(40):
+        nodes.append(rng.choice(MOVES)(rng.choice(nodes[-6:]), rng.choice(nodes)))
+    order = tg.topological_order(sum(nodes[-5:]))
+    for among in None, sweeps.downstream(order, rng.sample(order, 2)):
+        quick, plain = (loop(order, 1.5, among) for loop in (fast.backpropagate, backpropagate))
+        assert quick.keys() == plain.keys()
+        assert all(np.array_equal(quick[x], plain[x]) for x in plain)
+
+
+@given(st.floats(-1e9, 1e9), st.floats(-1e9, 1e9), st.sampled_from([Value, tg.const]))
+def test_the_quick_operators_give_what_record_gives(p, q, kind):
+    a, b = kind(p), tg.const(q)
+    with tg.group("g"):
+        for node, op in (a + b, ops.ADD), (a - b, ops.SUB), (b.__rmul__(a), ops.MUL):
+            plain = record(op, (a, b))
+            assert node.data == op.fn(p, q)
+            for name in (*Value.__slots__, *Value.__base__.__slots__):
+                assert getattr(node, name) == getattr(plain, name), name
+
+
+def test_the_loop_that_students_read_is_the_one_that_runs(monkeypatch):
+    assert len(inspect.getsourcelines(sweeps.backpropagate)[0]) <= 25
+    callers = set()
+
+    def spy(i, upstream, args, out):
+        callers.add(inspect.currentframe().f_back.f_code)
+        return upstream
+
+    x = Value(1)
+    y = sum([x] * 300)
+    monkeypatch.setattr(ops.ADD, "vjp", spy, raising=False)
+    for run in y.backward, lambda: tg.steps(y), lambda: tg.grad(lambda x: x + x)(1):
+        callers.clear()
+        run()
+        assert callers == {sweeps.backpropagate.__code__}
+
+
+def test_backward_from_an_upstream_gradient():
+    x, upstream = Value([1, 2]), np.array([10.0, 1.0])
+    y = x * x
+    y.backward(upstream)
+    y.grad[0] = 0
+    assert (x.grad.tolist(), upstream.tolist()) == ([20, 4], [10, 1])
+    y.sum().backward(Value(2))
+    assert x.grad.tolist() == [24, 12]
+    with pytest.raises(tg.ShapeError, match=r"upstream gradient has shape \(\)"):
+        y.backward(1)
+
+
+SAME = Linear("same", lambda x: x, lambda upstream, x: upstream)
+
+
+@pytest.mark.parametrize("f", [lambda x: x.reshape(2, 1), lambda x: x.T, SAME, tg.stack])
+def test_no_two_gradients_share_memory(f):
+    x = Value([1, 2])
+    h = f(x)
+    y = (h * 3).sum()
+    y.backward()
+    assert not np.shares_memory(x.grad, h.grad)
+    assert not np.shares_memory(*tg.gradients(y, [x, h]))
+    assert not np.shares_memory(*tg.gradients(y, [x, x]))
+
+
+def test_a_shallow_copy_has_its_own_numbers():
+    x = Value([1, 2])
+    (x * x).sum().backward()
+    x.data[0] = 7
+    twin = copy.copy(x)
+    twin.grad += 1
+    twin.data[1] = 9
+    assert (x.data.tolist(), x.grad.tolist()) == ([7, 2], [2, 4])
+    assert (twin.data.tolist(), twin.grad.tolist(), twin.needs_grad) == ([7, 9], [3, 5], True)
+
+
+def test_reading_changes_nothing():
+    w = Value([1, 2])
+    y = w.sum()
+    w.data[0] = np.nan
+    for _ in range(2):
+        assert "nan" in repr(w) and np.isnan(w.numbers[0]) and np.isnan(w.data[0])
+        for attempt in y.forward, y.backward, w.sum:
+            with pytest.raises(tg.DomainError, match=r"nan.*\[0\]"):
+                attempt()
+    w.data[0] = 5
+    assert y.forward().data == 7
+
+
+def test_no_grad_gives_constants_and_moves_variables_in_place():
+    w, v = Value(3), Value([1, 2])
+    y = w * w + v.sum()
+    y.backward()
+    with tg.no_grad():
+        frozen = [w * w, w + 1, tg.tanh(v)]
+        for p in w, v:
+            p -= 0.5 * p.grad
+    assert not any(x.inputs or x.needs_grad for x in frozen)
+    assert (y.forward().data, w.needs_grad, frozen[0].data) == (2, True, 9)
+    assert tg.gradients(w * frozen[0], w) == 9
+    for output in frozen[0], frozen[0] * 2:
+        with pytest.raises(ValueError, match="no_grad"):
+            output.backward()
+    moved = w
+    moved -= 1
+    assert moved is not w and w.data == 0
+
+
+def test_tools_still_work_inside_no_grad():
+    x = Value([1, 2])
+    y = (x * x).mean()
+    expected = str(tg.steps(y)), tg.source(y)
+    with tg.no_grad():
+        assert tg.grad(lambda x: x**3)(2).data == tg.jvp(lambda x: x**3, 2, 1)[1].data == 12
+        assert (str(tg.steps(y)), tg.source(y)) == expected
+        assert tg.expand(y).needs_grad and tg.gradcheck(tg.tanh, 0.5).passed
+        assert tg.attribute(lambda x: (x * x).sum(), [1, 2]).scores.any()
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda y, x: y.backward(),
+        lambda y, x: y._backward(),
+        tg.gradients,
+        tg.paths,
+        tg.steps,
+        lambda y, x: tg.grad(tg.tanh)(1),
+        lambda y, x: tg.jvp(tg.tanh, 1, 1),
+        lambda y, x: tg.compile(y, x)(),
+        lambda y, x: tg.source(y),
+        lambda y, x: tg.descend(y, [x]),
+    ],
+)
+def test_by_hand_refuses_every_route_even_if_the_error_is_caught(ask):
+    x = Value(2)
+    with pytest.raises(NotByHandError, match="yourself"), by_hand("Do it yourself."):
+        y = x * x
+        with pytest.raises(NotByHandError):
+            ask(y, x)
+    assert tg.gradients(y, x) == 4
+
+
+@pytest.mark.parametrize(
+    "f, x, need",
+    [
+        (tg.log, -2, "log needs a positive number"),
+        (tg.log, [1, 0], "log needs a positive number"),
+        (tg.sqrt, -2, "sqrt needs a number of 0 or more"),
+        (lambda x: 1 / x, 0, "div needs a divisor that is not 0"),
+        (lambda x: x**0.5, -4, "power needs a positive base"),
+        (lambda x: x ** Value(-1), 0, "pow needs a positive base"),
+        (lambda x: 1e300 / x, 1e-300, "div needs inputs that keep its result below"),
+        (lambda x: x**400, 10, "power needs inputs that keep its result below"),
+        (tg.exp, 1000, "exp needs inputs that keep its result below"),
+        (lambda x: x - x, np.inf, "sub needs finite numbers"),
+        (lambda x: x[[]].mean(), [1], "mean needs at least one number"),
+    ],
+)
+def test_a_domain_error_says_what_the_op_needs(f, x, need):
+    with pytest.raises(tg.DomainError, match=need):
+        f(Value(x))
+
+
+@pytest.mark.parametrize("f", [np.multiply, lambda m, x: x * m, np.matmul])
+def test_a_masked_array_keeps_the_gradient(f):
+    x = Value([1, 1])
+    assert tg.gradients(f(np.ma.array([2, 3], mask=[0, 0]), x).sum(), x).tolist() == [2, 3]
+    with pytest.raises(tg.DomainError, match="missing numbers"):
+        f(np.ma.array([2, 3], mask=[0, 1]), x)
+
+
+@pytest.mark.parametrize("sign", ["+", "-", "*", "/", "**", "<", ">=", "==", "+=", "*="])
+def test_no_operator_of_a_masked_array_swallows_a_value(sign):
+    scope = {"m": np.ma.array([2.0, 3.0]), "x": Value([1, 1])}
+    with pytest.raises(TypeError, match=r"m\.filled"):
+        exec(f"m {sign} x", scope)
