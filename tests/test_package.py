@@ -4,6 +4,7 @@ import ast
 import builtins
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import teachgrad as tg
 PACKAGE = Path(tg.__file__).parent
 LAYERS = [
     "engine",
-    "text",
+    "text layers",
     "names highlight",
     "calculus rewrite",
     "learn",
@@ -38,7 +39,7 @@ def imports(path):
 
 @pytest.mark.parametrize("layer", [*LEVELS, "course"])
 def test_imports_run_downward(layer):
-    files = [*PACKAGE.glob(f"{layer}/*.py"), *PACKAGE.glob(f"{layer}.py")]
+    files = [*PACKAGE.glob(f"{layer}/**/*.py"), *PACKAGE.glob(f"{layer}.py")]
     found = [name.split(".") for path in files for name in imports(path)]
     ours = {parts[1] for parts in found if parts[0] == "teachgrad"} - {layer}
     others = {parts[0] for parts in found} - {"teachgrad"} - sys.stdlib_module_names
@@ -46,6 +47,33 @@ def test_imports_run_downward(layer):
     assert all(LEVELS[name] < LEVELS.get(layer, 2) for name in ours), ours
     assert layer in ("show", "practice") or not others & VIEW_LIBRARIES
     assert layer != "engine" or others == {"numpy"}
+
+
+def test_the_engine_has_no_import_circle():
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.glob("engine/**/*.py")
+    }
+    uses = {
+        module: {x for name in imports(path) for x in (name, name.rpartition(".")[0]) if x in files}
+        for module, path in files.items()
+    }
+    assert "teachgrad.engine.value" in uses["teachgrad.engine.op"]
+    TopologicalSorter(uses).prepare()
+
+
+def test_only_the_engine_touches_a_values_private_members():
+    private = {name for name in dir(tg.Value) if name[0] == "_" and name[1] != "_"}
+    assert {"_numbers", "_pass", "_take_in_edits"} <= private
+    found = [
+        f"{path.name}:{node.lineno}"
+        for path in PACKAGE.glob("**/*.py")
+        if path.relative_to(PACKAGE).parts[0] != "engine"
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr in private
+        if ast.unparse(node.value) != "self"
+    ]
+    assert not found
 
 
 def test_import_loads_no_view_library():

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..engine import Value
-from ..engine.support.branches import guarded
 from ..engine.support.data import Operand
 from ..engine.support.edges import Edge, Read, Watch, read_numbers
 from ..engine.support.modes import differentiating

@@ -12,12 +12,11 @@ from ..calculus.forward_mode import push_forward
 from ..engine import Value
 from ..engine.support.backprop import require_finite
 from ..engine.support.checks import as_variables
-from ..engine.support.data import Data, editable
+from ..engine.support.data import Data, editable, is_finite
 from ..engine.support.edges import Edge
 from ..engine.support.errors import ShapeError, TooLargeError
 from ..engine.support.modes import allow_nonfinite, nonfinite_allowed
 from ..engine.sweeps import checked_gradients, checked_order, variables
-from ..engine.support.data import is_finite
 from ..names import Names, find_names
 from . import latex
 from .notation import Term, apply, atom

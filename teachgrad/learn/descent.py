@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..engine.errors import DomainError
-from ..engine.sweeps import checked_order, require_value
+from ..engine.support.checks import require_value
+from ..engine.support.errors import DomainError
+from ..engine.sweeps import checked_order
 from .history import History
 from .optim import SGD, Optimizer, as_parameters
 from .passes import choose_passes

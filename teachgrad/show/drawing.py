@@ -12,8 +12,10 @@ import numpy as np
 
 from .. import text
 from ..engine import Value
-from ..engine.data import allow_nonfinite
-from ..engine.sweeps import backpropagate, require_value, stale_nodes
+from ..engine.support.checks import require_value
+from ..engine.support.modes import allow_nonfinite
+from ..engine.support.staleness import stale_nodes
+from ..engine.sweeps import backpropagate
 from ..explain.tables import paragraph
 from ..highlight import Highlight
 from .diagram import FOLD_ABOVE, Box, Diagram
@@ -144,8 +146,8 @@ def _as_highlight(mark: Any) -> Highlight:
 def _read_stored(diagram: Diagram) -> tuple[Reading, list[str]]:
     """What the nodes hold now, and what a reader must be told so as not to be misled by it."""
     stale = stale_nodes(diagram.order)
-    passes = {node: node._pass for node in diagram.order if node._pass.passes}
-    changed = max((node._time for node in passes), default=0)
+    passes = {node: node.last_pass for node in diagram.order if node.last_pass.passes}
+    changed = max((node.computed_at for node in passes), default=0)
     seed = passes.get(diagram.output) if diagram.output is not None else None
     own_time = seed.time if seed and seed.is_seed else None
     foreign = {x for x, stamp in passes.items() if stamp.time != own_time or stamp.passes > 1}
@@ -165,5 +167,5 @@ def _read_stored(diagram: Diagram) -> tuple[Reading, list[str]]:
         remarks.append(f"“grad” is the sum of {most} backward passes. zero_grad() clears it.")
     elif foreign - stale_grads and diagram.output is not None:
         remarks.append("“grad” was set by hand, or by the backward pass of another output.")
-    values = {node: node._data for node in diagram.order}
+    values = {node: node.numbers for node in diagram.order}
     return Reading(values, {x: x.grad for x in passes}, foreign, stale, stale_grads), remarks

@@ -15,8 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from .. import text
 from ..calculus.attribution import METHODS, Attribution
 from ..engine import Value, sweeps
-from ..engine.data import Data, allow_nonfinite, as_data
-from ..engine.errors import ShapeError, TooLargeError
+from ..engine.support.data import Data, as_data
+from ..engine.support.errors import ShapeError, TooLargeError
+from ..engine.support.modes import allow_nonfinite
 from ..learn.history import History
 from ..learn.optim import as_parameters
 from ..names import find_names

@@ -19,9 +19,9 @@ from matplotlib.figure import Figure
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data
-from ..engine.functions import cross_entropy, mse
+from ..engine.support.data import Data
 from ..engine.value import const
+from ..layers.losses import cross_entropy, mse
 from ..learn.descent import descend
 from ..learn.progress import Transient, in_notebook
 from ..learn.twins import Model, copy_model

@@ -238,7 +238,7 @@ RNG = np.random.default_rng(0)
 
 @pytest.mark.parametrize(
     "draw",
-    [lambda x: x + RNG.normal(), lambda x: x + np.random.rand(), lambda x, r=RNG: r.normal(x)],,
+    [lambda x: x + RNG.normal(), lambda x: x + np.random.rand(), lambda x, r=RNG: r.normal(x)],
 )
 def test_a_random_op_draws_anew(draw):
     noisy = tg.Elementwise("noisy", draw, lambda x, out: 1)
