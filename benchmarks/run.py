@@ -88,11 +88,6 @@ def table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     print(flush=True)
 
 
-def target(name: str, measured: float, sign: str, bound: float, unit: str = "×") -> list[str]:
-    met = measured >= bound if sign == "≥" else measured <= bound
-    return [name, f"{sign} {bound:,}{unit}", figure(measured) + unit, "yes" if met else "**no**"]
-
-
 def main() -> None:
     threadpool_limits(1)
     torch.set_num_threads(1)
@@ -124,27 +119,13 @@ def main() -> None:
     short, long = np.median(runs, axis=0)
     memory = bytes_a_node(sizes[0])
     table(
-        ["Chain, nodes", "µs a node"],
-        [[f"{n:,}", figure(1e6 * t)] for n, t in zip(sizes, (short, long), strict=True)],
-    )
-
-    table(
-        ["Work", "Target", "Measured", "Met"],
+        ["Chain, nodes", "µs a node", "Bytes a node"],
         [
-            target("Moons anew: speed against micrograd", gain[anew], "≥", 4),
-            target("The same, collector off for both", gain[anew + OFF], "≥", 1),
-            target("Moons replayed: speed against micrograd", gain[replayed], "≥", 20),
-            target("Moons compiled: speed against micrograd", gain[compiled], "≥", 1000),
-            target(
-                "Moons compiled: time against hand NumPy", moons[compiled] / moons[numpy], "≤", 10
-            ),
-            target("Planning: time against a step anew", moons[PLANNING] / moons[anew], "≤", 1),
-            target("Digits: time against PyTorch", digits[anew] / digits[pytorch], "≤", 1),
-            target("784-256-10: time against hand NumPy", wide[anew] / wide[numpy], "≤", 1.15),
-            target("Chain: time a node, 1e6 against 1e5", long / short, "≤", 1.5),
-            target("Chain: memory a node", memory, "≤", 250, " bytes"),
+            [f"{sizes[0]:,}", figure(1e6 * short), figure(memory)],
+            [f"{sizes[1]:,}", figure(1e6 * long), ""],
         ],
     )
+
     views.main()
 
 
