@@ -10,8 +10,9 @@ read the outputs, fail the cell, and Run All, which reads the kernel's reply, go
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
 from textwrap import TextWrapper
 from types import FrameType
 from typing import Any, Self, TypeVar
@@ -20,7 +21,7 @@ import numpy as np
 from IPython.core.getipython import get_ipython
 
 from .. import text
-from ..engine import Value
+from ..engine import NotByHandError, Value, by_hand
 from ..engine.data import Data, Shape
 from ..engine.errors import TeachgradError
 from ..engine.sweeps import topological_order
@@ -31,6 +32,10 @@ from .diagnose import COMMA, ROUNDED, Diagnosis, diagnose, is_rounded
 from .forms import Kind, kind_of, misfit, shape_words, words
 
 Answer = TypeVar("Answer")
+BY_HAND = (
+    "This task is to be done by hand, and the code asks teachgrad for a derivative. "
+    "Work it out with no backward(), tg.gradients, tg.grad or the like."
+)
 NO_RETURN = "A function gives None if it ends without reaching a `return`."
 
 
@@ -71,6 +76,7 @@ class Exercise:
         if not isinstance(name, str) or not name.strip():
             raise TypeError('Give the task a name, as in: with tg.exercise("fork") as check:')
         self.name = name
+        self._unbanned: Context | None = None  # the modes from before `by_hand`, while inside it
 
     def equal(
         self,
@@ -111,7 +117,8 @@ class Exercise:
                     f"{given} is now {words(kind_of(node))}, and the check needs the given Value. "
                     "Use other names in your working, then run the task's cells again."
                 )
-        verdict = diagnose(output, wrt, answer)
+        modes = copy_context() if self._unbanned is None else self._unbanned
+        verdict = modes.run(diagnose, output, wrt, answer)
         if not verdict and wrt not in topological_order(output):
             again = "If your working reuses a given name, change it and run the task's cells again."
             raise WrongAnswer(f"{name} is not right. {again}")
@@ -150,6 +157,17 @@ class Exercise:
     def calls(self) -> Calls:
         """Count calls in a block: `with check.calls() as calls:`, then `calls[tg.descend]`."""
         return Calls()
+
+    @contextmanager
+    def by_hand(self) -> Iterator[None]:
+        """In this block, only `check.gradient` may ask teachgrad for a derivative."""
+        before = self._unbanned
+        self._unbanned = copy_context() if before is None else before
+        try:
+            with by_hand(BY_HAND):
+                yield
+        finally:
+            self._unbanned = before
 
     def __enter__(self) -> Self:
         self._line = sys._getframe(1).f_lineno
@@ -225,6 +243,8 @@ def explain(error: Exception, check: FrameType, call: str) -> Unfinished:
         return WrongAnswer(str(error) or f"This does not hold: {source.removeprefix('assert ')}")
     if type(error).__name__ == "StdinNotImplementedError":
         return WrongAnswer("It calls input(), and nobody is there to type.")
+    if isinstance(error, NotByHandError):
+        return WrongAnswer(str(error) if frame is check else f"{error}\nIt asks at `{source}`.")
     if isinstance(error, AttributeError) and (cause := wrong_owner(error)):
         verdict = f"At `{source}`, {cause}"
     else:

@@ -2,6 +2,7 @@ import base64
 import io
 import re
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -142,6 +143,60 @@ def test_calls_are_counted_under_any_name_and_only_inside_the_block():
     assert (calls[tg.descend], calls[tg.attribute], sys.getprofile()) == (2, 0, profiler)
     with pytest.raises(TypeError, match="written in Python"):
         calls[sum]
+
+
+def by_backward(x):
+    (x * x).backward()
+    return x.grad
+
+
+def by_a_caught_call(x):
+    with suppress(Exception):
+        tg.gradients(x * x, x)
+    return 2 * x.data
+
+
+@pytest.mark.parametrize(
+    "slope",
+    [
+        by_backward,
+        by_a_caught_call,
+        tg.grad(lambda x: x * x),
+        lambda x: tg.gradients(x * x, x),
+        lambda x: tg.jacobian(lambda x: x * x)(x),
+        lambda x: tg.compile(x * x, x)()[1],
+        lambda x: tg.attribute(lambda x: x * x, x, "saliency").scores,
+        lambda x: x.data - tg.descend(x * x, [x], lr=1, steps=1).path[1][0],
+    ],
+)
+def test_work_by_hand_may_not_ask_the_library(slope):
+    def checks(check):
+        with check.by_hand():
+            check.equal(slope(tg.Value(3)), 6)
+
+    assert failure(WrongAnswer, checks).startswith("This task is to be done by hand")
+    with tg.exercise("allowed again") as check:
+        check.equal(slope(tg.Value(3)), 6)
+
+
+def test_work_by_hand_may_run_forward_and_is_diagnosed():
+    x = tg.Value(2)
+    y = tg.tanh(x)
+    with tg.exercise("task") as check, check.by_hand():
+        check.gradient(1 - tg.tanh(tg.Value(2)) ** 2, y, x)
+    with (
+        pytest.raises(WrongAnswer, match="∂y/∂x is not 1.*activation-skipped"),
+        tg.exercise("task") as check,
+        check.by_hand(),
+    ):
+        check.gradient(1, y, x)
+    with (
+        pytest.raises(WrongAnswer, match=r"It asks at `\(x \* x\).backward\(\)`"),
+        tg.exercise("task") as check,
+        check.by_hand(),
+    ):
+        check.gradient(0.0707, y, x)
+        by_backward(x)
 
 
 @pytest.mark.parametrize("encoding, name", [("cp1252", "pâte"), ("ascii", "p?te")])
