@@ -8,8 +8,9 @@ import numpy as np
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data
-from ..engine.sweeps import checked_order, gradients, require_value
+from ..engine.support.checks import require_value
+from ..engine.support.data import Data
+from ..engine.sweeps import checked_order, gradients
 from ..explain.tables import paragraph
 from ..highlight import Highlight
 from ..names import Names, find_names

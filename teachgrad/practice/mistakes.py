@@ -9,8 +9,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite, shape_of
 from ..engine.op import unbroadcast
+from ..engine.support.data import Data, shape_of
+from ..engine.support.modes import allow_nonfinite
 from .rerun import Arrow, ArrowRule, ForkRule, Rerun
 
 PassRule = Callable[[Rerun], Iterable[Data]]
