@@ -6,7 +6,7 @@ It is a small SVG with gaps, like a drawing, because matplotlib is too slow to f
 import numpy as np
 
 from .. import text
-from ..engine.data import Data
+from ..engine.support.data import Data
 from .frames import INK, LINE, LIT, SOFT
 from .sketch import SMALL, Frame, text_width
 

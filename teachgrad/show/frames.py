@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data, Shape
+from ..engine.support.data import Data, Shape
 from ..explain import notation
 from ..rewrite.simplify import COMMUTATIVE
 from . import sketch

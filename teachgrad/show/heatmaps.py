@@ -7,7 +7,7 @@ import io
 import numpy as np
 
 from .. import text
-from ..engine.data import Data
+from ..engine.support.data import Data
 
 SIDE = 220  # pixels
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite, is_finite
-from ..engine.errors import DomainError
+from ..engine.support.data import Data, is_finite
+from ..engine.support.errors import DomainError
+from ..engine.support.modes import allow_nonfinite
 from ..engine.sweeps import checked_gradients, topological_order, variables
 from ..names import given_names
 from .controls import Point
@@ -45,12 +46,8 @@ class Outcome:
 
     @cached_property
     def names(self) -> dict[Value, str]:
-        """The names that the user chose. The output's is never also an input's."""
-        names = given_names(self.nodes, self.scopes)
-        name = names.get(self.output, "output")
-        while name in self.inputs:
-            name += "′"
-        return names | {self.output: name}
+        """The names that the user chose. The inputs come first, so they keep theirs."""
+        return {self.output: "output"} | given_names(self.nodes, self.scopes)
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data
+from ..engine.support.data import Data
 from ..explain.rules import has_local, local_derivative
 from .diagram import Fold
 from .frames import Painter

@@ -9,8 +9,9 @@ import numpy as np
 import traitlets
 
 from ..engine import Value
-from ..engine.data import allow_nonfinite, is_finite
-from ..engine.sweeps import require_value
+from ..engine.support.checks import require_value
+from ..engine.support.data import is_finite
+from ..engine.support.modes import allow_nonfinite
 from ..engine.value import const
 from ..explain.rules import has_local
 from . import curve, moves

@@ -9,9 +9,10 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from ..engine import Value
-from ..engine.data import Data, allow_nonfinite, as_data
-from ..engine.errors import ShapeError, TooLargeError
 from ..engine.op import Elementwise
+from ..engine.support.data import Data, as_data
+from ..engine.support.errors import ShapeError, TooLargeError
+from ..engine.support.modes import allow_nonfinite
 from ..engine.sweeps import topological_order, variables
 from ..engine.value import const
 from ..names import Scopes, caller_scopes, find_names, named_copy
@@ -96,11 +97,8 @@ class Graph(Subject):
 
     def __init__(self, output: Value, specs: Mapping[str, Any]) -> None:
         twins = named_copy(output, find_names(topological_order(_checked(output))))
-        self.output, self.inputs = _apart(twins[output]), dict[str, Value]()
-        for x in variables(twins.values()):
-            while x.label in self.inputs:  # two variables have the same label
-                x.label = f"{x.label}′"
-            self.inputs[str(x.label)] = x
+        self.output = _apart(twins[output])
+        self.inputs = {str(x.label): x for x in variables(twins.values())}
         _check_names(specs, list(self.inputs))
         self.start = {name: x.numbers for name, x in self.inputs.items()}
         for name, spec in specs.items():

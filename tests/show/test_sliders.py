@@ -224,7 +224,7 @@ def test_chance_and_other_cells_are_not_taken_for_a_branch():
     [
         (lambda: tg.sliders(lambda x, y: x * 2), "output"),
         (lambda: tg.sliders(lambda x, y: max(x, y)), "output"),
-        (lambda: tg.sliders(lambda x: (x * 2).named("x")), "x′"),
+        (lambda: tg.sliders(lambda x: (x * 2).named("x")), "x#2"),
         (lambda: tg.sliders(Value(1, "x")), "y"),
     ],
 )
@@ -261,6 +261,12 @@ def test_a_start_with_no_value_and_an_error_in_the_function_show_no_gradient():
     assert {"∂y/∂x = −1", "×(−1)"} <= set(gradients_shown(w))
     w.controls["x"].value = 3
     assert {"x = 3", "y = ·"} <= set(lines(w.svg)) and not gradients_shown(w)
+
+
+def test_variables_with_one_label_get_a_slider_each():
+    w = tg.sliders(Value(2, "w") * Value(3, "w"))
+    w.controls["w#2"].value = 4
+    assert list(w.controls) == ["w", "w#2"] and w.output.data == 8
 
 
 def test_inputs_with_no_slider_are_counted():
