@@ -14,6 +14,7 @@ from teachgrad import Value
 from teachgrad.engine import NotByHandError, by_hand, ops, sweeps
 from teachgrad.engine.op import Linear
 from teachgrad.engine.support import fast
+from teachgrad.engine.support.copying import copy_graph
 from teachgrad.engine.sweeps import backpropagate
 from teachgrad.engine.value import record
 
@@ -208,3 +209,55 @@ def test_no_operator_of_a_masked_array_swallows_a_value(sign):
     scope = {"m": np.ma.array([2.0, 3.0]), "x": Value([1, 1])}
     with pytest.raises(TypeError, match=r"m\.filled"):
         exec(f"m {sign} x", scope)
+
+
+def test_a_gradient_cleared_in_place_starts_the_count_of_passes_again():
+    x = Value([1, 2])
+    y = (x * x).sum()
+    y.backward()
+    y.backward()
+    assert x.last_pass.passes == 2 and y.last_pass.is_seed
+    x.grad[:] = 0
+    y.backward(2)
+    assert x.last_pass.passes == 1 and not y.last_pass.is_seed
+
+
+def test_forward_drops_an_array_that_was_read_before():
+    x = Value([1, 2])
+    h = x * 2
+    assert h.data.tolist() == [2, 4]
+    x.data = [5, 6]
+    assert h.forward().data.tolist() == [10, 12] and tg.gradients(h.sum(), x).tolist() == [2, 2]
+
+
+def test_arrays_that_users_get_can_be_edited():
+    x = Value([1, 2])
+    x.grad = [1, 1]
+    for array in x.grad, tg.exp(np.zeros(2)):
+        array += 1
+        assert array.tolist() == [2, 2]
+
+
+def test_a_copy_is_stale_just_when_its_original_is():
+    x = Value(1)
+    h = x * 2
+    h.data = 7
+    assert copy_graph(tg.topological_order(h))[h].forward().data == 2
+    x.data = 3
+    y = h.forward() + 1
+    Value(0).data = 1  # moves the clock on
+    newer = Value(3)
+    twins = copy_graph(tg.topological_order(y), lambda node, _: newer if node is x else None)
+    assert tg.gradients(twins[y], newer) == 2
+
+
+def test_a_function_may_replay_its_own_graph_under_grad():
+    kept = []
+
+    def f(x):
+        kept.append(tg.exp(x * x).forward())
+        return kept[0]
+
+    x = Value(1)
+    assert tg.grad(f)(x).data == pytest.approx(2 * np.e)
+    assert [n.op.name for n in tg.topological_order(kept[0]) if n.op] == ["mul", "exp"]
