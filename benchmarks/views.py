@@ -12,8 +12,8 @@ import micrograd.nn
 import numpy as np
 
 import teachgrad as tg
-from teachgrad.show.layout import lay_out
-from teachgrad.show.render import render
+from teachgrad.show.graph.layout import lay_out
+from teachgrad.show.graph.render import render
 
 
 def hundred_boxes(a: Any, b: Any) -> Any:

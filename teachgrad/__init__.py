@@ -28,7 +28,6 @@ from .engine.functions import (
 )
 from .engine.functions import sum as sum
 from .engine.op import Elementwise
-from .engine.support import former as former
 from .engine.support.branches import where
 from .engine.support.errors import (
     DomainError,
@@ -62,25 +61,25 @@ if TYPE_CHECKING:
     from .practice.mistakes import Mistake
     from .practice.problems import problem
     from .practice.quiz import quiz
-    from .show import plots
-    from .show.drawing import draw
-    from .show.sliders import sliders
-    from .show.stepper import stepper
-    from .show.watch import watch
+    from .show.charts import plots
+    from .show.graph.drawing import draw
+    from .show.widgets.sliders import sliders
+    from .show.widgets.stepper import stepper
+    from .show.widgets.watch import watch
 
 # These need Graphviz, widgets or matplotlib, so each is imported when it is first used.
 _VIEWS = {
     "check_engine": "practice.engine_check",
     "diagnose": "practice.diagnose",
-    "draw": "show.drawing",
+    "draw": "show.graph.drawing",
     "exercise": "practice.exercise",
     "Mistake": "practice.mistakes",
-    "plots": "show.plots",
+    "plots": "show.charts.plots",
     "problem": "practice.problems",
     "quiz": "practice.quiz",
-    "sliders": "show.sliders",
-    "stepper": "show.stepper",
-    "watch": "show.watch",
+    "sliders": "show.widgets.sliders",
+    "stepper": "show.widgets.stepper",
+    "watch": "show.widgets.watch",
 }
 
 # `from teachgrad import *` leaves out abs, compile, max and sum, which would hide Python's own.

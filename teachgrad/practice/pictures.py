@@ -11,7 +11,7 @@ from ..names import Names, named_copy
 
 def draw_copy(output: Value, names: Names, lit: Collection[Value], gradients: bool = False) -> Any:
     """Draw a graph with no gradients, or with all, whatever the user's own nodes hold."""
-    from ..show.drawing import draw  # here, so that checking an answer does not load Graphviz
+    from ..show.graph.drawing import draw  # here, so that checking an answer does not load Graphviz
 
     twins = named_copy(output, names)
     for twin in twins.values():

@@ -9,17 +9,16 @@ import traitlets
 
 from .. import text
 from ..engine import Value
-from ..engine.data import Data
-from ..engine.errors import TooLargeError
-from ..engine.op import numpy_style
+from ..engine.support.data import Data, numpy_style
+from ..engine.support.errors import TooLargeError
 from ..engine.sweeps import checked_order
 from ..explain.steps import Step
 from ..names import find_names, named_copy
-from ..show.canvas import Canvas, asset, module
-from ..show.diagram import MAX_BOXES
-from ..show.picture import Live
-from ..show.sketch import merge
-from ..show.timeline import Timeline
+from ..show.graph.diagram import MAX_BOXES
+from ..show.graph.picture import Live
+from ..show.graph.sketch import merge
+from ..show.widgets.canvas import Canvas, asset, module
+from ..show.widgets.timeline import Timeline
 from .answers import agrees, parse_answer, same_shape
 from .diagnose import Diagnosis, judge
 from .mistakes import Mistake, Outcome

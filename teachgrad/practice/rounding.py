@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from .. import text
-from ..engine.data import Data, allow_nonfinite
-from ..engine.op import numpy_style
-from ..show.frames import is_small
+from ..engine.support.data import Data, numpy_style
+from ..engine.support.modes import allow_nonfinite
+from ..show.graph.frames import is_small
 from .rerun import Arrow
 
 

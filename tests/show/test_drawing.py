@@ -11,8 +11,8 @@ from pictures import lines
 
 import teachgrad as tg
 from teachgrad import Value
-from teachgrad.show import render
-from teachgrad.show.frames import FILL_AND_BORDER, GREY
+from teachgrad.show.graph import render
+from teachgrad.show.graph.frames import FILL_AND_BORDER, GREY
 
 BLUE = FILL_AND_BORDER["output"][0]
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 import teachgrad as tg
 from teachgrad import Value
-from teachgrad.show import plots
+from teachgrad.show.charts import plots
 
 POINTS, LABELS = [[-1, 0], [-2, 1], [1, 0], [2, -1]], np.array([0, 0, 1, 1])
 

@@ -4,7 +4,7 @@ from pictures import geometry, lines
 
 import teachgrad as tg
 from teachgrad import Value
-from teachgrad.show.timeline import Timeline
+from teachgrad.show.widgets.timeline import Timeline
 
 
 def test_the_drawing_fills_in_and_never_moves():

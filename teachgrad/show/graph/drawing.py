@@ -10,14 +10,14 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from .. import text
-from ..engine import Value
-from ..engine.support.checks import require_value
-from ..engine.support.modes import allow_nonfinite
-from ..engine.support.staleness import stale_nodes
-from ..engine.sweeps import backpropagate
-from ..explain.tables import paragraph
-from ..highlight import Highlight
+from ... import text
+from ...engine import Value
+from ...engine.support.checks import require_value
+from ...engine.support.modes import allow_nonfinite
+from ...engine.support.staleness import stale_nodes
+from ...engine.sweeps import backpropagate
+from ...explain.tables import paragraph
+from ...highlight import Highlight
 from .diagram import FOLD_ABOVE, Box, Diagram
 from .dot import to_dot
 from .frames import Painter

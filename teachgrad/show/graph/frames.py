@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from .. import text
-from ..engine import Value
-from ..engine.support.data import Data, Shape
-from ..explain import notation
-from ..rewrite.simplify import COMMUTATIVE
+from ... import text
+from ...engine import Value
+from ...engine.support.data import Data, Shape
+from ...explain import notation
+from ...rewrite.simplify import COMMUTATIVE
 from . import sketch
 from .diagram import FOLD_ABOVE, Box, Diagram, Fold
 from .sketch import NUMBERS, PLAIN, SIGN, SMALL, TITLE, Cell, Font, Frame, text_width

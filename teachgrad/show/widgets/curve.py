@@ -5,10 +5,10 @@ It is a small SVG with gaps, like a drawing, because matplotlib is too slow to f
 
 import numpy as np
 
-from .. import text
-from ..engine.support.data import Data
-from .frames import INK, LINE, LIT, SOFT
-from .sketch import SMALL, Frame, text_width
+from ... import text
+from ...engine.support.data import Data
+from ..graph.frames import INK, LINE, LIT, SOFT
+from ..graph.sketch import SMALL, Frame, text_width
 
 WIDTH, HEIGHT = 290, 160  # of the area inside the axes
 BLUE = "#2563eb"

@@ -31,6 +31,6 @@ class Live:
     _needs_kernel = True  # are the controls of no use once the kernel has stopped?
 
     def _ipython_display_(self: Any) -> None:
-        from .guard import display  # a plain drawing loads no widget library
+        from ..widgets.guard import display  # a plain drawing loads no widget library
 
         display(self, self.svg, self._needs_kernel)

@@ -8,14 +8,14 @@ from itertools import takewhile
 from numbers import Real
 from typing import Any, NamedTuple
 
-from ..engine import Value
-from ..engine.op import Elementwise
-from ..engine.support.data import Data, as_data
-from ..engine.support.errors import ShapeError, TooLargeError
-from ..engine.support.modes import allow_nonfinite
-from ..engine.sweeps import topological_order, variables
-from ..engine.value import const
-from ..names import Scopes, caller_scopes, find_names, named_copy
+from ...engine import Value
+from ...engine.op import Elementwise
+from ...engine.support.data import Data, as_data
+from ...engine.support.errors import ShapeError, TooLargeError
+from ...engine.support.modes import allow_nonfinite
+from ...engine.sweeps import topological_order, variables
+from ...engine.value import const
+from ...names import Scopes, caller_scopes, find_names, named_copy
 from .controls import Point, as_range, listing, middle
 
 MAX_NODES = 5000

@@ -6,8 +6,8 @@ import io
 
 import numpy as np
 
-from .. import text
-from ..engine.support.data import Data
+from ... import text
+from ...engine.support.data import Data
 
 SIDE = 220  # pixels
 

@@ -7,8 +7,8 @@ from typing import Any
 import anywidget
 import traitlets
 
-from .layout import paint
-from .sketch import Frame, merge
+from ..graph.layout import paint
+from ..graph.sketch import Frame, merge
 
 
 def asset(name: str) -> str:

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 
-from ..engine.support.errors import TeachgradError, TooLargeError
+from ...engine.support.errors import TeachgradError, TooLargeError
 
 TIME_LIMIT = 30  # seconds
 SIGNATURES = {"svg": b"<svg", "png": b"\x89PNG", "pdf": b"%PDF"}

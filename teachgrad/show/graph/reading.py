@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from .. import text
-from ..engine import Value
-from ..engine.support.data import Data
-from ..explain.rules import has_local, local_derivative
+from ... import text
+from ...engine import Value
+from ...engine.support.data import Data
+from ...explain.rules import has_local, local_derivative
 from .diagram import Fold
 from .frames import Painter
 from .sketch import Frame

@@ -8,8 +8,8 @@ import ipywidgets
 import traitlets
 from IPython.display import publish_display_data
 
+from ..graph.picture import picture_html
 from .canvas import asset, module
-from .picture import picture_html
 
 HINT = "Run this cell to use the controls."
 

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .. import text
-from ..engine import Value
-from ..engine.data import Data
-from ..engine.errors import DomainError, TooLargeError
-from ..engine.sweeps import require_value, variables
-from ..explain.rules import has_local
-from ..explain.steps import Step, steps
-from ..learn.optim import as_rate
-from ..names import named_copy
-from .diagram import MAX_ARROWS, MAX_BOXES, Diagram
-from .frames import Painter
-from .layout import lay_out, paint
-from .sketch import Frame, merge
+from ... import text
+from ...engine import Value
+from ...engine.support.checks import require_value
+from ...engine.support.data import Data
+from ...engine.support.errors import DomainError, TooLargeError
+from ...engine.sweeps import variables
+from ...explain.rules import has_local
+from ...explain.steps import Step, steps
+from ...learn.optim import as_rate
+from ...names import named_copy
+from ..graph.diagram import MAX_ARROWS, MAX_BOXES, Diagram
+from ..graph.frames import Painter
+from ..graph.layout import lay_out, paint
+from ..graph.sketch import Frame, merge
 
 Numbers = Mapping[Value, Data | None]  # None is not computed yet
 

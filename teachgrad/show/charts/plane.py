@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from .. import text
-from ..engine import Value
-from ..engine.data import Data, as_data, shape_of
-from ..engine.errors import ShapeError, TooLargeError
-from ..engine.value import as_value, const
+from ... import text
+from ...engine import Value
+from ...engine.support.data import Data, as_data, shape_of
+from ...engine.support.errors import ShapeError, TooLargeError
+from ...engine.value import as_value, const
 
 MARKERS = "o^sDvPX*<>"  # one for each class
 SIDE = 80  # of the grid on which the model is asked

@@ -9,8 +9,8 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from .. import text
-from ..engine.support.data import Data
+from ... import text
+from ...engine.support.data import Data
 
 MAX_SLIDERS = 24
 Point = Mapping[str, Data]  # a number or a tensor for each input

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..engine import Value
-from ..engine.sweeps import topological_order, variables
-from ..names import find_names, is_constant
+from ...engine import Value
+from ...engine.sweeps import topological_order, variables
+from ...names import find_names, is_constant
 
 MAX_BOXES = 300
 MAX_ARROWS = 700

@@ -12,16 +12,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from .. import text
-from ..calculus.attribution import METHODS, Attribution
-from ..engine import Value, sweeps
-from ..engine.support.data import Data, as_data
-from ..engine.support.errors import ShapeError, TooLargeError
-from ..engine.support.modes import allow_nonfinite
-from ..learn.history import History
-from ..learn.optim import as_parameters
-from ..names import find_names
-from .frames import rms
+from ... import text
+from ...calculus.attribution import METHODS, Attribution
+from ...engine import Value, sweeps
+from ...engine.support.data import Data, as_data
+from ...engine.support.errors import ShapeError, TooLargeError
+from ...engine.support.modes import allow_nonfinite
+from ...learn.history import History
+from ...learn.optim import as_parameters
+from ...names import find_names
+from ..graph.frames import rms
 from .plane import Plane
 
 __all__ = ["attribution", "boundary", "descent", "gradients", "loss"]

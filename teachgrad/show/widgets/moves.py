@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .. import text
+from ... import text
 from .controls import Control, listing
 from .outcome import Outcome, attempt
 from .subjects import Subject

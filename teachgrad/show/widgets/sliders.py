@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import traitlets
 
-from ..engine import Value
-from ..engine.support.checks import require_value
-from ..engine.support.data import is_finite
-from ..engine.support.modes import allow_nonfinite
-from ..engine.value import const
-from ..explain.rules import has_local
+from ...engine import Value
+from ...engine.support.checks import require_value
+from ...engine.support.data import is_finite
+from ...engine.support.modes import allow_nonfinite
+from ...engine.value import const
+from ...explain.rules import has_local
+from ..graph.diagram import Diagram, Fold
+from ..graph.drawing import left_out_remark
+from ..graph.frames import Painter
+from ..graph.layout import lay_out, paint
+from ..graph.picture import Live
+from ..graph.reading import Reading
+from ..graph.sketch import Frame, merge
 from . import curve, moves
 from .canvas import Canvas, asset, module
 from .controls import Control, Point, fixed_remark, make_controls, point_at
-from .diagram import Diagram, Fold
-from .drawing import left_out_remark
-from .frames import Painter
 from .heatmaps import heat_maps
-from .layout import lay_out, paint
 from .outcome import Outcome, attempt
-from .picture import Live
-from .reading import Reading
-from .sketch import Frame, merge
 from .subjects import Function, Graph, Subject
 
 SAMPLES = 61  # along the curve

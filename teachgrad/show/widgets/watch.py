@@ -17,17 +17,17 @@ from IPython.display import display
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from .. import text
-from ..engine import Value
-from ..engine.support.data import Data
-from ..engine.value import const
-from ..layers.losses import cross_entropy, mse
-from ..learn.descent import descend
-from ..learn.progress import Transient, in_notebook
-from ..learn.twins import Model, copy_model
-from . import plots
-from .picture import Live
-from .plane import Plane
+from ... import text
+from ...engine import Value
+from ...engine.support.data import Data
+from ...engine.value import const
+from ...layers.losses import cross_entropy, mse
+from ...learn.descent import descend
+from ...learn.progress import Transient, in_notebook
+from ...learn.twins import Model, copy_model
+from ..charts import plots
+from ..charts.plane import Plane
+from ..graph.picture import Live
 
 FRAMES = 128  # a longer run keeps every second round, or every fourth, and so on
 PREVIEWS = 12  # pictures while it trains, so that even a quick run is seen to move

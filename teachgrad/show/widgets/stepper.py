@@ -6,11 +6,11 @@ from typing import Any
 
 import traitlets
 
-from .. import text
-from ..engine import Value
+from ... import text
+from ...engine import Value
+from ..graph.picture import Live
 from .canvas import Canvas, asset, module
 from .heatmaps import heat_maps
-from .picture import Live
 from .timeline import Timeline
 
 SCRIPT = asset("canvas.js") + asset("stepper.js")

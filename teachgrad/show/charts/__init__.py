@@ -1,0 +1,1 @@
+"""Charts of learning, drawn by matplotlib."""

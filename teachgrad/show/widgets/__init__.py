@@ -1,0 +1,1 @@
+"""Pictures that respond, with their JavaScript."""
