@@ -166,7 +166,9 @@ def with_key(
         visible = [key.handed_out[k] if k is not None and is_check(c) else c for k, c in version]
         seen = {task.name: task for task in run(file, visible, files, seconds).tasks}
         shown = [as_seen(task, seen[task.name]) for task in tasks]
-    essays = [written(c, answer_at(k, pieces)) for k, c in enumerate(key.cells) if is_written(c)]
+    essays = [
+        written(c, answer_at(k, key, pieces)) for k, c in enumerate(key.cells) if is_written(c)
+    ]
     return Result(file, tasks, result.problem, tuple(notes), key.path, shown=shown, written=essays)
 
 
@@ -188,14 +190,14 @@ def is_written(cell: Cell) -> bool:
     return (is_answer(cell) and by_hand) or bool(role(cell, "task"))
 
 
-def answer_at(k: int, pieces: list[Piece]) -> list[Cell]:
-    """The student's cell in this place of the key, and those of its type added after it."""
-    cells: list[Cell] = []
+def answer_at(k: int, key: Key, pieces: list[Piece]) -> list[Cell]:
+    """The student's cell in this place of the key, and those of its type added there."""
+    cells, at, kind = [], -1, key.cells[k].cell_type
+    start = max((place for place, _ in pieces if place is not None and place <= k), default=-1)
     for place, cell in pieces:
-        if place == k or (cells and place is None and cell.cell_type == cells[0].cell_type):
+        at = at if place is None else place
+        if place == k or (place is None and at == start and cell.cell_type == kind):
             cells.append(cell)
-        elif cells and place is not None:
-            break
     return cells
 
 

@@ -74,11 +74,7 @@ def task_html(task: Task) -> str:
 
 
 def written_html(answer: Written) -> str:
-    worth = (
-        ""
-        if answer.points is None
-        else f"{answer.points:g} point{'s' if answer.points != 1 else ''}"
-    )
+    worth = "" if answer.points is None else f"? of {answer.points:g}"
     head = f"<span>{escape(answer.name)}: <i>not yet graded</i></span> <b>{worth}</b>"
     body = f"<blockquote>{escape(answer.text)}</blockquote>"
     return f"<section><h3>{head}</h3>{body if answer.text else '<p>No answer found.</p>'}</section>"

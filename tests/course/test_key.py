@@ -250,3 +250,10 @@ def test_keys_that_share_their_task_names_are_told_apart(write, grade, command, 
     command("assign", tmp_path / "keys", "-o", tmp_path / "out")
     for week in (1, 2):
         assert grade(tmp_path / f"out/{week}.ipynb", tmp_path / "keys").key.stem == str(week)
+
+
+def test_a_written_answer_is_found_in_a_cell_of_the_students_own(write, grade):
+    question, test = new_markdown_cell("Why?"), new_code_cell("assert True\n" + hidden("pass"))
+    key = write("key.ipynb", question, new_markdown_cell(solution("So.")), test)
+    work = write("work.ipynb", question, *map(new_markdown_cell, ["One.", "Two."]), test)
+    assert [answer.text for answer in grade(work, key).written] == ["One.\n\nTwo."]
