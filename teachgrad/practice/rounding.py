@@ -1,6 +1,7 @@
 """What right working gives when it starts from a drawing's rounded numbers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 
@@ -47,6 +48,9 @@ def worked_totals(e: Arrow, before: Data | None) -> list[Data]:
 
 def _shares(e: Arrow) -> Iterator[Data]:
     args = [as_shown(x) for x in e.args]
-    outs = [e.out, as_shown(e.out), numpy_style(e.node.op(*args))]  # the last is worked out afresh
+    outs = [e.out, as_shown(e.out)]
+    with suppress(ArithmeticError, ValueError):  # a rounded number can be outside an op's domain
+        outs.append(numpy_style(e.node.op(*args)))  # worked out afresh
     for numbers in product([e.upstream, as_shown(e.upstream)], [e.args, args], outs):
-        yield ReadArrow(e.node, e.i, *numbers).right
+        with suppress(ArithmeticError, ValueError):
+            yield ReadArrow(e.node, e.i, *numbers).right

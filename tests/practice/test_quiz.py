@@ -1,5 +1,8 @@
+import math
+
 import numpy as np
 import pytest
+from graphs import op_cases, weighted
 from playwright.sync_api import expect
 
 import teachgrad as tg
@@ -14,6 +17,7 @@ q = c - h
 y = p * q
 """
 ANSWERS = [1, -10, 8, 8, -8, -18, -10, -64, -36]  # y, p, q, c, h so far, h, a so far, a, b
+ONE_CASE_AN_OP = {op.name: pytest.param(f, x, id=op.name) for _, op, f, _, x in op_cases()}
 
 
 @pytest.fixture
@@ -124,6 +128,19 @@ def test_rounding_is_allowed_for_in_tensors_and_in_a_total_that_nearly_cancels()
 )
 def test_the_allowance_for_rounding_lets_no_other_answer_in(x, wrong):
     assert not at_question(tg.tanh(Value(x)), 1).answer(wrong).correct
+
+
+@pytest.mark.parametrize("f, args", ONE_CASE_AN_OP.values())
+def test_a_wrong_answer_is_marked_wrong_at_every_op(f, args):
+    quiz = tg.quiz(weighted(f)(*map(Value, args)) + Value(0))  # some ops pass no gradient
+    while not quiz.done:
+        assert not quiz.answer(-98765).correct
+        quiz.reveal()
+
+
+def test_a_number_that_is_shown_outside_its_ops_domain():
+    gap = tg.Elementwise("gap", lambda x: math.log(abs(1 - x)), lambda x, out: 1 / (x - 1))
+    assert not at_question(gap(Value(0.99999)), 1).answer(7).correct
 
 
 @pytest.mark.parametrize("index, complete", [(4, -18), (6, -64)])

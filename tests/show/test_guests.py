@@ -122,6 +122,13 @@ def test_a_step_esc_or_a_click_on_blank_space_ends_a_selection(stepper_page):
         assert box.get_attribute("aria-pressed") == "false" and page.locator(LIT).count() > 0
 
 
+def test_a_selection_pauses_play(stepper_page):
+    play = stepper_page.get_by_label("Play or pause")
+    play.click()
+    stepper_page.locator("[data-node=n0]").click()
+    assert play.inner_text() == "Play"
+
+
 # The words of an element that lie on more than one line, at any of a range of widths.
 BROKEN_WORDS = """(element) => {
   const broken = new Set();
