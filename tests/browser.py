@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -125,4 +125,6 @@ def jupyterlab(browser, folder, command=(sys.executable, "-m", "jupyterlab", "--
         yield Lab(browser, folder, port, token)
     finally:
         server.terminate()
-        server.wait(30)
+        with suppress(subprocess.TimeoutExpired):  # it can hang after its kernels have stopped
+            server.wait(30)
+        server.kill()
