@@ -1,4 +1,8 @@
-"""Names for nodes, found when they are shown: a label, else the user's variable, else v1, v2, …"""
+"""Names for nodes, found when they are shown.
+
+A node's name is the first of these that it has: a label, the user's variable, a module's argument,
+the op that made it (tanh#2), or v1, v2, …
+"""
 
 import inspect
 from collections import Counter
@@ -14,21 +18,61 @@ from .engine.sweeps import topological_order
 Names = dict[Value, str]
 Scopes = Sequence[Mapping[str, Any]]
 
+FEW = 12  # a formula on scalars with no more unnamed results than this calls them v1, v2, …
 
-def find_names(
-    nodes: Sequence[Value], scopes: Scopes | None = None, given: Names | None = None
-) -> Names:
-    """A name for each node. `scopes` are the variables to search; by default, the caller's.
 
-    A scalar constant that has no name of its own is called by its number.
-    """
-    names = given_names(nodes, scopes) if given is None else dict(given)
-    taken = set(names.values())
+def find_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
+    """A name for each node. `scopes` are the variables to search; by default, the caller's."""
+    names = given_names(nodes, scopes)
+    unnamed = [node for node in nodes if node not in names]
+    stems = {x: name for x, name in _arguments(nodes).items() if x not in names}
+    results = [node for node in unnamed if node.op and node not in stems]
+    if len(results) > FEW or any(node.shape for node in nodes):
+        stems |= {node: node.op.name for node in results}
+        stems |= {x: "const" for x in unnamed if is_constant(x) and x.shape and x not in stems}
+    taken, uses, numbers = set(names.values()), Counter(stems.values()), Counter[str]()
+    for node in filter(stems.__contains__, unnamed):
+        name = stem = stems[node]
+        alone = uses[stem] == 1 and not (node.op and stem == node.op.name)
+        while name in taken or (name == stem and not alone):
+            numbers[stem] += 1
+            name = f"{stem}#{numbers[stem]}"
+        names[node] = name
+        taken.add(name)
+    return numbered(nodes, names)
+
+
+def numbered(nodes: Sequence[Value], given: Names) -> Names:
+    """The given names, and v1, v2, … for the rest. A scalar constant is called by its number."""
+    names, taken = dict(given), set(given.values())
     spare = (name for k in count(1) if (name := f"v{k}") not in taken)
     for node in nodes:
         if node not in names:
             bare = is_constant(node) and not node.shape
             names[node] = text.number(node.numbers) if bare else next(spare)
+    return names
+
+
+def part_names(parts: Sequence[Value], whole: str) -> Names:
+    """Inside p = softmax(x) are p.exp and p.sum. The last part is p itself."""
+    names, uses = {parts[-1]: whole}, Counter[str]()
+    for part in parts[:-1]:
+        stem = part.label or (part.op.name if part.op else "const")
+        if part.label or part.op or part.shape:
+            uses[stem] += 1
+            names[part] = f"{whole}.{stem}" + (f"#{uses[stem]}" if uses[stem] > 1 else "")
+    return numbered(parts, names)
+
+
+def _arguments(nodes: Sequence[Value]) -> Names:
+    """What the modules that took these nodes call them. A result's op says more than "x" does."""
+    names: Names = {}
+    for node in nodes:
+        for group in node.groups:
+            for x in node.inputs if group.arguments else ():
+                name = group.arguments.get(id(x))
+                if name and not (x.op and name in ("x", "input")):
+                    names.setdefault(x, name)
     return names
 
 

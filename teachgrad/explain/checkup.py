@@ -16,7 +16,7 @@ from ..engine.support.checks import as_variables
 from ..engine.support.data import at_index, is_finite
 from ..engine.support.edges import Edge
 from ..engine.support.failures import newly_nonfinite
-from ..engine.support.modes import allow_nonfinite
+from ..engine.support.modes import allow_nonfinite, group_names
 from ..engine.sweeps import backpropagate, checked_order
 from ..engine.tensor_ops import INDEX, RESHAPE, TRANSPOSE, Join
 from ..highlight import Highlight
@@ -239,8 +239,9 @@ class _Exam:
     def place(self, nodes: Sequence[Value]) -> str:
         """Such as "h (relu)", or for a node with no name of its own, "the relu in layer 2"."""
         node = nodes[0]
-        about = " in ".join([node.op.name if node.op else "an input", *reversed(node.groups)])
-        if node.op and node.groups and re.fullmatch(r"v\d+", self.names[node]):
+        groups = group_names(node.groups)
+        about = " in ".join([node.op.name if node.op else "an input", *reversed(groups)])
+        if node.op and groups and re.fullmatch(r"v\d+|\w+#\d+", self.names[node]):
             return f"the {about}"
         return f"{self.listed(nodes)} ({about})"
 

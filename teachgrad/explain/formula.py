@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import text
 from ..engine import Value
 from ..engine.sweeps import topological_order
-from ..names import find_names
+from ..names import given_names, numbered
 from .notation import Term, apply, atom
 
 LONGEST = 60  # characters: a longer part gets a line of its own
@@ -29,7 +29,7 @@ class Formula:
 def formula(y: Value) -> Formula:
     """The expression for y. A part that is used twice is named, and written once."""
     order = topological_order(y)
-    names = find_names(order)
+    names = numbered(order, given_names(order))
     uses = Counter(x for node in order for x in node.inputs)
     terms: dict[Value, Term] = {}
     lines = []

@@ -17,7 +17,7 @@ from ..engine.support.edges import Edge
 from ..engine.support.errors import TooLargeError
 from ..engine.support.modes import allow_nonfinite, differentiating, with_grad
 from ..engine.sweeps import backpropagate, checked_order, topological_order
-from ..names import Names, find_names, given_names, is_constant
+from ..names import Names, given_names, is_constant, numbered
 from ..rewrite.parts import opened
 from .code import TARGETS, CodePrinter, filled, literal
 from .notation import PRODUCT, Term
@@ -61,7 +61,7 @@ def source(y: Value, target: str = "numpy") -> str:
             twins = rewrite(order)
             order = topological_order(twins[order[-1]])
             names = {twins[x]: name for x, name in reversed(names.items())}
-        return Code(_Function(order, find_names(order, given=names), printer).module())
+        return Code(_Function(order, numbered(order, names), printer).module())
 
 
 class _Function:

@@ -11,7 +11,7 @@ from ..engine import Value
 from ..engine.functions import relu
 from ..engine.support.data import Operand, as_data, shape_of
 from ..engine.support.errors import ShapeError
-from ..engine.support.modes import open_groups
+from ..engine.support.modes import Group, group_names, open_groups
 from ..engine.value import as_value, const
 
 __all__ = ["MLP", "Linear", "Module", "Sequential"]
@@ -22,12 +22,13 @@ Seed = int | np.random.Generator | None
 class Module:
     """A part of a network. Keep variables and other modules in attributes, and write `forward`.
 
-    The nodes of each call form a group, which a drawing can fold into one box. The outermost
-    module opens no group if it has parts, so that `depth=1` shows those parts.
+    The nodes of each call form a group, which a drawing can fold into one box. A whole model
+    that is called once is always open, so that `depth=1` shows its parts.
     """
 
-    _group: tuple[str, ...] | None = None  # the group that a call opens, once that is settled
-    _called_in: tuple[str, ...] | None = None
+    _settled = False  # have its parameters and parts been named?
+    _group_name = ""  # a whole model has none
+    _last_call: tuple[Group, ...] = ()
 
     def forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"Give {type(self).__name__} a method forward(self, x).")
@@ -35,15 +36,20 @@ class Module:
     def __call__(self, *args: Any, **options: Any) -> Any:
         # Data becomes a node out here, where it is no part of the group. Integers may be indices.
         inputs = [const(x) if type(x) is np.ndarray and x.dtype.kind == "f" else x for x in args]
-        if self._group is None:
+        if not self._settled:
             has_parts = any(isinstance(member, Module) for _, member in self._members())
-            self._name(None if has_parts else type(self).__name__, prefix="")
-        groups = open_groups.get() + (self._group or ())
-        if groups != self._called_in:
+            self._name("" if has_parts else type(self).__name__, prefix="")
+        named = [*zip(_argument_names(self.forward), inputs, strict=False), *options.items()]
+        arguments = {id(x): name for name, x in named if isinstance(x, Value)}
+        call = Group(
+            self._group_name or type(self).__name__, id(self), not self._group_name, arguments
+        )
+        groups = (*open_groups.get(), call)
+        if not self._last_call or group_names(groups) != group_names(self._last_call):
             for _, member in self._members():
                 if isinstance(member, Value):
                     member.groups = groups
-            self._called_in = groups
+        self._last_call = groups
         token = open_groups.set(groups)
         try:
             return self.forward(*inputs, **options)
@@ -102,21 +108,21 @@ class Module:
             elif isinstance(member, Value) and member.needs_grad:
                 if not member.inputs:
                     yield key, member
-                elif self._group is None:  # later on, it is a result that forward chose to keep
+                elif not self._settled:  # later on, it is a result that forward chose to keep
                     raise ValueError(
                         f"{type(self).__name__}.{key} is computed from other Values, so it cannot "
                         "be trained. Write Value(0.1 * x), not 0.1 * Value(x). If it is a result, "
                         "compute it in forward, and call the module as model(x)."
                     )
 
-    def _name(self, name: str | None, prefix: str) -> None:
+    def _name(self, name: str, prefix: str) -> None:
         """Settle the group's name, and label the parameters that have no label."""
         for key, member in self._members():
             if isinstance(member, Value):
                 member.label = member.label or prefix + key
-            elif not member._group:
+            elif not member._group_name:
                 member._name(key, f"{prefix}{key}.")
-        self._group = () if name is None else (_GroupName(name),)
+        self._group_name, self._settled = name, True
 
     def __repr__(self) -> str:
         parts = [f"{key}={part!r}" for key, part in self._members() if isinstance(part, Module)]
@@ -175,7 +181,7 @@ class Sequential(Module):
         groups = open_groups.get()
         for layer in self.layers:
             if isinstance(layer, Module):
-                x, groups = layer(x), layer._called_in or groups
+                x, groups = layer(x), layer._last_call or groups
             else:  # an activation joins the group of the layer before it
                 token = open_groups.set(groups)
                 try:
@@ -194,12 +200,12 @@ class Sequential(Module):
         others = [item for item in vars(self).items() if item[0] != "layers"]
         return [*enumerate(self.layers), *others]
 
-    def _name(self, name: str | None, prefix: str) -> None:
+    def _name(self, name: str, prefix: str) -> None:
         for n, layer in enumerate((x for x in self.layers if isinstance(x, Module)), 1):
             if isinstance(layer, Linear):
                 for p, letter in zip(layer.parameters(), "Wb", strict=False):
                     p.label = p.label or f"{prefix}{letter}{n}"
-            if not layer._group:
+            if not layer._group_name:
                 layer._name(f"layer {n}", f"{prefix}layer{n}.")
         super()._name(name, prefix)
 
@@ -224,16 +230,9 @@ class MLP(Sequential):
         super().__init__(*layers[:-1])
 
 
-class _GroupName(str):
-    """The name of one module's group. Two modules of one name are still two groups."""
-
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self is other if isinstance(other, _GroupName) else str(self) == other
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+def _argument_names(forward: Any) -> tuple[str, ...]:
+    code = getattr(forward, "__code__", None)
+    return code.co_varnames[1 : code.co_argcount] if code else ()
 
 
 def _flatten(items: Iterable[tuple[Any, Any]], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,15 +15,31 @@ def opened(order: Iterable[Value], wanted: Callable[[Op], bool]) -> dict[Value, 
     return _opened(order, wanted, {})
 
 
+def parts_of(node: Value) -> list[Value]:
+    """New nodes that compute this one again from its inputs, in order. Empty if it has no parts."""
+    if not (node.op and node.op.parts):
+        return []
+    result, real = _run_parts(node, node.inputs)
+    if result in real:
+        return []
+    twins = _opened(topological_order(result), lambda op: False, real)
+    return [twin for part, twin in twins.items() if part not in real]
+
+
+def _run_parts(node: Value, inputs: tuple[Value, ...]) -> tuple[Value, dict[Value, Value]]:
+    """The op's parts on stand-ins, so that a sort stops there, and the input for each stand-in."""
+    leaves = [_leaf_like(x) for x in inputs]
+    with with_grad(), allow_nonfinite(), setting(open_groups, node.groups):
+        result = as_value(node.op.parts(*leaves, **node.op.params))
+    return result, dict(zip(leaves, inputs, strict=True))
+
+
 def _opened(
     order: Iterable[Value], wanted: Callable[[Op], bool], known: dict[Value, Value]
 ) -> dict[Value, Value]:
     def replace(node: Value, inputs: tuple[Value, ...]) -> Value | None:
         if node.op and node.op.parts and wanted(node.op):
-            leaves = [_leaf_like(x) for x in inputs]  # so that a sort of the parts stops at them
-            with with_grad(), allow_nonfinite(), setting(open_groups, node.groups):
-                result = as_value(node.op.parts(*leaves, **node.op.params))
-            real = dict(zip(leaves, inputs, strict=True))
+            result, real = _run_parts(node, inputs)
             return _opened(topological_order(result), wanted, real)[result]
         same = all(a is b for a, b in zip(inputs, node.inputs, strict=True))
         return known.get(node, node if same else None)

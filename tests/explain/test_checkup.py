@@ -70,7 +70,7 @@ def test_dead_relus_are_marked():
     result = tg.checkup(loss)
     (finding,) = result.findings
     (node,) = finding.nodes
-    assert (finding.kind, node.op.name, node.groups) == ("dead relu", "relu", ("layer 2",))
+    assert (finding.kind, node.op.name, node.groups[-1].name) == ("dead relu", "relu", "layer 2")
     assert "the relu in layer 2, 8 of 8 units give 0 for every example" in finding.sentence
     assert result.highlight().notes == {node: "dead relu"}
     assert "dead relu" in tg.draw(loss, mark=result, depth=1).svg

@@ -6,6 +6,8 @@ import pytest
 
 import teachgrad as tg
 from teachgrad import Value
+from teachgrad.engine.support.modes import group_names
+from teachgrad.explain.levels import Levels
 from teachgrad.learn.nn import MLP, Linear, Module, Sequential
 
 X = np.array([[1.0, -2], [0.5, 3], [-1, 1]])
@@ -27,7 +29,8 @@ class Net(Module):
 
 
 def groups(y, depth):
-    return list(dict.fromkeys(x.groups[:depth] for x in tg.topological_order(y) if x.groups))
+    boxes = Levels([y]).at(depth).boxes
+    return [tuple(f.name for f in box.trail) for box in boxes if not isinstance(box, Value)]
 
 
 def test_an_mlp_is_its_formula():
@@ -113,7 +116,7 @@ def test_copies(clone):
     twin = clone(model)
     np.testing.assert_array_equal(twin([0, 2]).data, y.data)
     assert set(twin.parameters()).isdisjoint(model.parameters())
-    assert len(groups(twin([0, 2]), 2)) == len(groups(y, 2)) == 5
+    assert len(groups(twin([0, 2]), 2)) == len(groups(y, 2)) == 4
     pair = clone([layer := MLP([2, 2], tg.tanh), MLP([2, 2, 2], tg.tanh), layer])
     assert pair[0] is pair[2] and pair[1][1] is tg.tanh
 
@@ -122,7 +125,7 @@ def test_each_layer_is_a_group_with_its_parameters_and_activation():
     for data in (X, X.astype(int), X.tolist()):
         order = tg.topological_order(MLP([2, 3, 1])(data))
         first, second = ("layer 1",), ("layer 2",)
-        assert [x.groups for x in order] == [(), *[first] * 5, *[second] * 4]
+        assert [group_names(x.groups) for x in order] == [(), *[first] * 5, *[second] * 4]
         assert [x.label for x in order if x.label] == ["W1", "b1", "W2", "b2"]
 
 
@@ -139,11 +142,11 @@ def test_separate_modules_never_share_a_group():
     a, b = Linear(2, 2), Linear(2, 2)
     assert len(groups(b(a(X)), 1)) == 2
     assert tg.draw(b(a(X)).sum(), depth=1).svg.count(">6 parameters<") == 2
-    assert len(groups(a(a(X)), 1)) == 1
+    assert groups(a(a(X)), 1) == [("Linear #1",), ("Linear #2",)]
     assert len(groups(MLP([2, 2, 2])(MLP([2, 2, 2])(X)), 1)) == 4
     with tg.group("encoder"):
         a(X)
-    assert a.weight.groups == ("encoder", "Linear")
+    assert group_names(a.weight.groups) == ("encoder", "Linear")
 
 
 def test_a_failed_call_closes_its_group():

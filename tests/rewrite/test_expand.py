@@ -80,7 +80,7 @@ def test_a_matmul_is_a_sum_of_products_and_a_broadcast_is_a_fork():
     assert sorted(x.op.name for x in order if x.op) == ["add"] * 5 + ["mul"] * 4
     assert [x.label for x in order if nodes["b[0]"] in x.inputs] == ["h[0,0]", "h[1,0]"]
     assert not nodes["X[0,0]"].needs_grad
-    assert sum(x.groups == ("layer",) for x in order) == 8
+    assert sum([g.name for g in x.groups] == ["layer"] for x in order) == 8
 
 
 def test_an_element_keeps_its_first_name():

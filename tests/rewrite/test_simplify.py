@@ -78,7 +78,7 @@ def test_shares_only_leaves_and_keeps_labels_and_groups():
     before = [(node, node.data, node.label, node.inputs) for node in tg.topological_order(y)]
     short = tg.simplify(y)
     short.backward()
-    assert (short.inputs[0].label, short.groups) == ("s", ("part",))
+    assert (short.inputs[0].label, short.groups[0].name) == ("s", "part")
     assert (y.grad, x.grad) == (0, 3 * np.cos(2))
     assert [(node, node.data, node.label, node.inputs) for node, *_ in before] == before
     assert tg.simplify(x + 0) is x

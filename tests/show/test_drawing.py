@@ -188,7 +188,7 @@ def test_groups_fold_by_depth_and_by_themselves():
     y.backward()
     folded = {"model", "2 numbers → 3 numbers", "6 parameters", "gradient rms 2"}
     assert folded <= set(lines(tg.draw(y, depth=1).svg))
-    assert {"model / layer", "out (3 numbers)"} <= set(lines(tg.draw(y, depth=2).svg))
+    assert {"layer", "out (3 numbers)"} <= set(lines(tg.draw(y, depth=2).svg))
     assert "h (3 numbers)" in lines(tg.draw(y).svg)
     with tg.group("long"):
         long = sum([y] * 100)

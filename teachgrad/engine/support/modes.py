@@ -3,13 +3,35 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from .errors import NotByHandError
 
-open_groups: ContextVar[tuple[str, ...]] = ContextVar("open_groups", default=())
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """One `with tg.group(name)` block, or one call of a module. It keeps no node alive."""
+
+    name: str
+    module: int = 0  # the id of the module that was called
+    is_whole: bool = False  # is that module the whole model, with others inside it?
+    arguments: dict[int, str] = field(default_factory=dict)  # the id of each input, and its name
+    serial: int = field(default_factory=count().__next__)  # which came first
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Group, (self.name, self.module, self.is_whole, {}, self.serial)
+
+
+def group_names(groups: tuple[Group, ...]) -> tuple[str, ...]:
+    """Where a node is, as a user would say it. A whole model goes without saying."""
+    return tuple(group.name for group in groups if not group.is_whole)
+
+
+open_groups: ContextVar[tuple[Group, ...]] = ContextVar("open_groups", default=())
 nonfinite_allowed = ContextVar("nonfinite_allowed", default=False)
 recording = ContextVar("recording", default=True)
 _by_hand: ContextVar[tuple[str, list[bool]] | None] = ContextVar("by_hand", default=None)
@@ -26,8 +48,11 @@ def setting(mode: ContextVar[Any], value: object) -> Iterator[None]:
 
 @contextmanager
 def group(name: str) -> Iterator[None]:
-    """Mark the nodes made inside this block. Blocks nest, and blocks of one name are one group."""
-    with setting(open_groups, (*open_groups.get(), str(name))):
+    """Mark the nodes made inside this block, so that they fold into one box. Blocks nest.
+
+    Blocks of one name are one group, unless that box would feed itself by way of another.
+    """
+    with setting(open_groups, (*open_groups.get(), Group(str(name)))):
         yield
 
 

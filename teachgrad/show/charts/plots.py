@@ -18,6 +18,7 @@ from ...engine import Value, sweeps
 from ...engine.support.data import Data, as_data
 from ...engine.support.errors import ShapeError, TooLargeError
 from ...engine.support.modes import allow_nonfinite
+from ...explain.levels import Levels
 from ...learn.history import History
 from ...learn.optim import as_parameters
 from ...names import find_names
@@ -154,9 +155,9 @@ def gradients(y: Value | Mapping[Any, Value], ax: Axes | None = None) -> Axes:
 
 def _layer_sizes(y: Any) -> list[tuple[str, float]]:
     variables = sweeps.variables(sweeps.checked_order(y))
-    layers = defaultdict(list)
+    levels, layers = Levels([y]), defaultdict(list)
     for x, grad in zip(variables, sweeps.gradients(y, variables), strict=True):
-        layers[x.groups or x].append(grad)
+        layers[levels.home[x] if levels.trail(x) else x].append(grad)
     if not layers:
         raise ValueError("This output depends on no variable, so there are no gradients to plot.")
     if len(layers) > BAR_LIMIT:
@@ -164,8 +165,7 @@ def _layer_sizes(y: Any) -> list[tuple[str, float]]:
             f"This plot shows at most {BAR_LIMIT} layers, and there are {len(layers):,}. "
             "Make each layer's variables inside a `with tg.group(name):` block."
         )
-    names = find_names(variables)
-    titles = [names[key] if isinstance(key, Value) else " / ".join(key) for key in layers]
+    titles = [levels.names[key] if isinstance(key, Value) else key.title for key in layers]
     sizes = [rms(grads) or 0.0 for grads in layers.values()]
     return list(zip(map(_plain, titles), sizes, strict=True))
 

@@ -1,35 +1,18 @@
 """Which boxes and arrows stand for a graph: groups are folded, and the far end is left out."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...engine import Value
-from ...engine.sweeps import topological_order, variables
-from ...names import find_names, is_constant
+from ...explain.folds import Box as Box
+from ...explain.folds import Fold as Fold
+from ...explain.levels import Levels
 
 MAX_BOXES = 300
 MAX_ARROWS = 700
 FOLD_ABOVE = 60  # boxes
 MAX_DETOUR = 400  # columns that arrows may pass over, in all. Graphviz slows sharply with more
-
-
-@dataclass(eq=False)
-class Fold:
-    """A group of nodes, drawn as one box."""
-
-    name: str
-    members: list[Value] = field(default_factory=list)
-    inputs: dict[Value, None] = field(default_factory=dict)  # an ordered set, as is the next
-    outputs: dict[Value, None] = field(default_factory=dict)
-
-    @property
-    def parameters(self) -> list[Value]:
-        return variables(self.members)
-
-
-Box = Value | Fold
 
 
 class Link(NamedTuple):
@@ -56,8 +39,9 @@ class Diagram:
     ) -> None:
         self.outputs = list(dict.fromkeys(outputs))
         self.output = self.outputs[0] if len(self.outputs) == 1 else None
-        self.order = [*unused, *topological_order(*outputs)]
-        self.fold_of = self._fold(self._fitting_depth() if depth is None else depth) if fold else {}
+        levels = Levels(outputs, scopes, unused)
+        self.order = levels.order
+        self.box_of = levels.at(depth if fold else len(levels.groups) + 1).box_of
         self.links: list[Link] = []
         self.cut: list[Box] = []  # boxes that have inputs which are not drawn
         near = self._nearest() | set(map(self.box_of, unused[:MAX_BOXES]))
@@ -68,44 +52,11 @@ class Diagram:
         place = {box: k for k, box in enumerate(boxes)}
         self.links.sort(key=lambda link: (place[link.head], link.i))
         self.far = self._too_long()
-        names = find_names(self.order, scopes)  # all of them, so that v3 is v3 in every view
-        self.names = {box: names[box] for box in boxes if isinstance(box, Value)}
-
-    def box_of(self, node: Value) -> Box:
-        return self.fold_of.get(node, node)
-
-    def _fitting_depth(self) -> int:
-        """The deepest folding that leaves few enough boxes to take in."""
-        sizes = Counter(node.groups for node in self.order)
-        for depth in range(max(map(len, sizes)) + 1, 1, -1):
-            folds = {path[:depth] for path in sizes if len(path) >= depth}
-            if len(folds) + sum(n for path, n in sizes.items() if len(path) < depth) <= FOLD_ABOVE:
-                return depth
-        return 1
-
-    def _fold(self, depth: int) -> dict[Value, Fold]:
-        folds: dict[tuple[str, ...], Fold] = {}
-        fold_of, outputs = {}, set(self.outputs)
-        for node in self.order:
-            if len(node.groups) >= depth and node not in outputs:
-                path = node.groups[:depth]
-                if path not in folds:
-                    folds[path] = Fold(" / ".join(path))
-                fold_of[node] = folds[path]
-                folds[path].members.append(node)
-        for node in self.order if folds else ():
-            inside = fold_of.get(node)
-            for x in node.inputs:
-                source = fold_of.get(x)
-                if source is not inside and inside:
-                    inside.inputs[x] = None
-                if source is not inside and source and not is_constant(x):
-                    source.outputs[x] = None
-        return fold_of
+        self.names = {box: levels.names[box] for box in boxes if isinstance(box, Value)}
 
     def _nearest(self) -> set[Box]:
         """Walk outwards from the outputs, adding links until a limit is reached."""
-        queue: deque[Box] = deque(self.outputs[:MAX_BOXES])
+        queue: deque[Box] = deque(dict.fromkeys(map(self.box_of, self.outputs[:MAX_BOXES])))
         near = set(queue)
         while queue:
             head = queue.popleft()

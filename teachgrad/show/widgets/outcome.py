@@ -74,7 +74,8 @@ class Outcome:
     def look(self) -> list[Any]:
         """Equal for two outcomes that can share one picture."""
         return self.wiring + [
-            (x.op and (x.op.base, repr(x.op.params)), x.needs_grad, x.groups, self.names.get(x))
+            (x.op and (x.op.base, repr(x.op.params)), x.needs_grad, self.names.get(x))
+            + tuple(group.name for group in x.groups)
             for x in self.nodes
         ]
 

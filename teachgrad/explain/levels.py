@@ -1,0 +1,277 @@
+"""One graph at any level: which groups, modules and ops are open, and so what is a box.
+
+`Levels` is built once for a graph. Each `Level` is a choice of open folds, and costs time only
+for what it shows. The parts of an opened op are new nodes beside the graph, which stays as it was.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import text
+from ..engine import Value
+from ..engine.support.data import Data
+from ..engine.support.modes import allow_nonfinite
+from ..engine.sweeps import backpropagate, topological_order
+from ..names import Scopes, find_names, is_constant, part_names
+from ..rewrite.parts import parts_of
+from .folds import Box, Fold, fold_tree
+
+READABLE = 30  # boxes. With no depth given, groups fold until there are no more than this
+
+Target = str | Value | Fold  # what can be opened: a name or the thing itself
+Open = Target | Iterable[Target] | None
+
+
+class Levels:
+    """The folds, names and keys of a graph. `unused` are inputs that no output depends on."""
+
+    def __init__(
+        self, outputs: Sequence[Value], scopes: Scopes | None = None, unused: Sequence[Value] = ()
+    ) -> None:
+        self.outputs, self.unused = list(dict.fromkeys(outputs)), list(unused)
+        self.output = self.outputs[0] if len(self.outputs) == 1 else None
+        nodes = [*unused, *topological_order(*outputs)]
+        self.names = find_names(nodes, scopes)
+        self.root = fold_tree(nodes)
+        self.order = self.root.members  # topological, with the nodes of each fold side by side
+        self.groups: list[Fold] = []  # every fold but those of ops, each before those inside it
+        self.home: dict[Value, Fold] = {}  # the innermost fold round each node
+        self.keys: dict[Box, str] = {}  # the same at every level, and safe in SVG and DOT
+        self.boxes: dict[str, Box] = {}  # by key
+        self.places: dict[Box, tuple[int, ...]] = {}  # these sort any level's boxes topologically
+        self._parts: dict[Value, Fold | None] = {}
+        self._enter(self.root)
+        self._connect()
+
+    def at(self, depth: int | None = None, open: Open = None) -> Level:
+        """Groups `depth` levels down are folded, except those named in `open`."""
+        if depth is None:
+            depth = self.readable_depth
+        elif isinstance(depth, bool) or not isinstance(depth, int | np.integer) or depth < 1:
+            raise ValueError(f"depth counts levels of groups from 1, but got {depth!r}.")
+        level = Level(self, frozenset(f for f in self.groups if len(f.trail) < depth))
+        return level if open is None else level.open(open)
+
+    @cached_property
+    def readable_depth(self) -> int:
+        """The deepest level that has few enough boxes to take in, or else 1."""
+        gained = Counter[int]()
+        for fold in self.groups:
+            gained[len(fold.trail)] += len(fold.children) - 1
+        depth, boxes = 1, len(self.root.children)
+        while depth in gained and (boxes := boxes + gained[depth]) <= READABLE:
+            depth += 1
+        return depth
+
+    def name(self, box: Box) -> str:
+        return box.name if isinstance(box, Fold) else self.names[box]
+
+    def fold(self, box: Box) -> Fold | None:
+        """What opening this box would show: a fold itself, or the parts of a node's op."""
+        if isinstance(box, Fold):
+            return box
+        if box not in self._parts:
+            self._parts[box] = self._take_apart(box)
+        return self._parts[box]
+
+    def trail(self, box: Box) -> tuple[Fold, ...]:
+        """The folds round a box, outermost first."""
+        return box.trail[:-1] if isinstance(box, Fold) else self.home[box].trail
+
+    def find(self, target: Target) -> list[Fold]:
+        """The folds that a user means. "cell" is every call of it, and "softmax" every softmax."""
+        if isinstance(target, str):
+            boxes = self._called(target)
+        elif not isinstance(target, Value | Fold):
+            raise TypeError(f'open takes names, as in open=["layer 2"], but got {target!r:.40}.')
+        elif target not in self.keys:
+            raise ValueError("What you asked to open is not in this graph.")
+        else:
+            boxes = [target]
+        folds = [fold for box in boxes if (fold := self.fold(box))]
+        if folds:
+            return folds
+        known = self._openable()
+        if boxes:
+            problem = f"{self.name(boxes[0])!r} has no parts to show."
+        else:
+            near = difflib.get_close_matches(str(target), known, 1)
+            problem = f"No box is called {target!r}."
+            problem += f" Did you mean {near[0]!r}?" if near else ""
+        listed = ", ".join(map(repr, known[:12])) + (", …" if len(known) > 12 else ".")
+        raise ValueError(
+            f"{problem} These open: {listed}"
+            if known
+            else f"{problem} Nothing in this graph opens: it has no module, tg.group or op with "
+            "parts, such as softmax."
+        )
+
+    def _called(self, name: str) -> list[Box]:
+        """Groups of that name, else nodes or ops. Names of folds round it may come first."""
+        steps = [_squeezed(step) for step in name.split("/")]
+
+        def inside(box: Box) -> bool:
+            round_it = iter(self.trail(box))
+            return all(any(_answers(f.name, step) for f in round_it) for step in steps[:-1])
+
+        groups = [f for f in self.groups if _answers(f.name, _squeezed(name))]
+        groups = groups or [f for f in self.groups if _answers(f.name, steps[-1]) and inside(f)]
+        return [*groups] or [
+            x
+            for x, own in self.names.items()
+            if (steps[-1] == _squeezed(own) or (x.op and steps[-1] == x.op.name)) and inside(x)
+        ]
+
+    def _openable(self) -> list[str]:
+        groups = [f.name for f in sorted(self.groups, key=lambda f: len(f.trail))]
+        ops = [x.op.name for x in self.names if x.op and x.op.parts]
+        return list(dict.fromkeys([*groups, *ops]))
+
+    def _register(self, box: Box, key: str, place: tuple[int, ...]) -> None:
+        self.keys[box], self.boxes[key], self.places[box] = key, box, place
+
+    def _enter(self, fold: Fold) -> None:
+        for child in fold.children:
+            if isinstance(child, Fold):
+                child.key = f"g{len(self.groups)}"
+                self._register(child, child.key, (len(self.home),))
+                self.groups.append(child)
+                self._enter(child)
+            else:
+                self._register(child, f"n{len(self.home)}", (len(self.home),))
+                self.home[child] = fold
+
+    def _connect(self) -> None:
+        """Note what goes into each group and what comes out."""
+        for node in self.order if self.groups else ():
+            here = self.home[node]
+            for x in node.inputs:
+                if (there := self.home[x]) is not here:
+                    for fold in here.trail:
+                        if fold not in there.trail:
+                            fold.inputs[x] = None
+                    for fold in there.trail:
+                        if fold not in here.trail:
+                            fold.outputs[x] = None
+        for y in self.outputs:
+            for fold in self.home[y].trail:
+                fold.outputs[y] = None
+
+    def _take_apart(self, node: Value) -> Fold | None:
+        parts = parts_of(node)
+        if not parts:
+            return None
+        key = self.keys[node]
+        fold = Fold(node.op.name, self.home[node], node, f"{key}f", [*parts], parts)
+        fold.inputs, fold.outputs = dict.fromkeys(node.inputs), {parts[-1]: None}
+        self._register(fold, fold.key, self.places[node])
+        self.names |= part_names(parts, self.names[node])
+        for k, part in enumerate(parts):
+            self._register(part, f"{key}p{k}", (*self.places[node], k))
+            self.home[part] = fold
+        return fold
+
+
+@dataclass(frozen=True)
+class Level:
+    """A graph with some folds open. If a fold is open, so is each fold round it."""
+
+    levels: Levels
+    opened: frozenset[Fold]
+
+    def open(self, targets: Open) -> Level:
+        level = self
+        for target in _each(targets):  # in turn, since one may name a part of the one before
+            folds = {outer for fold in self.levels.find(target) for outer in fold.trail}
+            level = Level(self.levels, level.opened | folds)
+        return level
+
+    def close(self, targets: Open) -> Level:
+        shut = {fold for target in _each(targets) for fold in self.levels.find(target)}
+        return Level(self.levels, frozenset(f for f in self.opened if shut.isdisjoint(f.trail)))
+
+    def box_of(self, node: Value) -> Box:
+        """What shows a node: itself, a closed fold round it, or its opened op's last part."""
+        for fold in self.levels.home[node].trail:
+            if fold not in self.opened:
+                return fold if fold.node is None else fold.node
+        while node in self.opened_ops:
+            node = self.opened_ops[node].members[-1]
+        return node
+
+    def original(self, node: Value) -> Value:
+        """The node that an opened op's last part stands for. Any other node stands for itself."""
+        while (fold := self.levels.home[node]).node is not None and node is fold.members[-1]:
+            node = fold.node
+        return node
+
+    def can_open(self, box: Box) -> bool:
+        return isinstance(box, Fold) or bool(box.op and box.op.parts and self.levels.fold(box))
+
+    @cached_property
+    def opened_ops(self) -> dict[Value, Fold]:
+        """The parts of each opened op. An op comes before those among its parts."""
+        folds = sorted(self.opened, key=self.levels.places.__getitem__)
+        return {fold.node: fold for fold in folds if fold.node is not None}
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        """Every box, each after those that it depends on."""
+        return list(self._inside(self.levels.root))
+
+    def _inside(self, fold: Fold) -> Iterator[Box]:
+        for child in fold.children:
+            inner = child if isinstance(child, Fold) else self.opened_ops.get(child)
+            if inner is not None and inner in self.opened:
+                yield from self._inside(inner)
+            else:
+                yield child
+
+    def part_numbers(
+        self, values: Mapping[Value, Data], grads: Mapping[Value, Data]
+    ) -> tuple[dict[Value, Data], dict[Value, Data]]:
+        """The values and gradients of opened ops' parts, from those of the graph's own nodes."""
+        new_values: dict[Value, Data] = {}
+        new_grads: dict[Value, Data] = {}
+
+        def value(x: Value) -> Any:
+            return x.numbers if is_constant(x) and x not in values else known(x, values, new_values)
+
+        def known(x: Value, old: Mapping[Value, Data], new: dict[Value, Data]) -> Any:
+            return new[x] if x in new else old.get(x)
+
+        def read(x: Value) -> tuple[Any, Any]:
+            return [np.float64(value(a)) for a in x.inputs], np.float64(value(x))
+
+        with allow_nonfinite():
+            for node, fold in self.opened_ops.items():
+                if any(value(x) is None for x in (*node.inputs, node)):
+                    continue
+                for x in fold.members:
+                    new_values[x] = x.op.compute(list(map(value, x.inputs))) if x.op else x.numbers
+                if (upstream := known(node, grads, new_grads)) is not None:
+                    found = backpropagate(fold.members, upstream, read=read)
+                    new_grads |= {x: found[x] for x in fold.members if x in found}
+        return new_values, new_grads
+
+
+def _each(targets: Any) -> Iterable[Any]:
+    several = isinstance(targets, Iterable) and not isinstance(targets, str | Value)
+    return targets if several else [targets]  # type: ignore[no-any-return]
+
+
+def _squeezed(name: str) -> str:
+    return "".join(text.printable(name).split())
+
+
+def _answers(name: str, asked: str) -> bool:
+    """Both "cell #3" and "cell" are names for the third call of cell."""
+    return asked in (_squeezed(name), _squeezed(name.rpartition(" #")[0] or name))
