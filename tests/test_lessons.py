@@ -52,7 +52,10 @@ def test_a_lesson_is_whole(path):
     assert "Clear Outputs" not in stored
 
 
-FOLD = re.compile(r"<details><summary><b>Answer</b></summary>\n\n(.+?)\n\n</details>", re.DOTALL)
+FOLD = re.compile(
+    r'<details(?: style="[^"]*")?><summary><b>Answer</b></summary>\n\n(.+?)\n\n</details>',
+    re.DOTALL,
+)
 
 
 def numbers(words):
@@ -86,8 +89,8 @@ def test_every_prediction_has_its_answer_folded(path):
 @pytest.mark.parametrize(
     "old, new",
     [
-        ("<details>", "<details open>"),
-        ("<details>", "It is so. <details>"),
+        ("<details", "<details open"),
+        ("<details", "It is so. <details"),
         ("</details>", "</details>\n\nSo 2.2 it is."),
         ("raise the bill most?", "raise the bill most?\n\nThe tax."),
     ],
