@@ -17,7 +17,9 @@ class Calls:
     def __init__(self) -> None:
         self._counts = Counter[CodeType]()
 
-    def __getitem__(self, function: Callable[..., Any]) -> int:
+    def __getitem__(self, function: Callable[..., Any] | CodeType) -> int:
+        if isinstance(function, CodeType):
+            return self._counts[function]
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code is None:
             raise TypeError(f"Only a function written in Python is counted, not {function!r}.")

@@ -1,94 +1,46 @@
-"""Test a learner's own micrograd-style class, and say what is probably wrong with it.
+"""Test a learner's own micrograd-style class, and say what is wrong with it.
 
-Each test is a line of Python. It runs once with their class and once with ours, so the line in
-a report is exactly what failed.
+First the graphs that fail are compared with those that pass, to find the op at fault. Then each
+suspected cause is tested, by an experiment on the class or by a simulation of all those graphs.
 """
 
-import math
-import re
-import traceback
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
-from numbers import Real
-from typing import Any
 
-import numpy as np
-
-from .. import text
-from ..engine import Value
-from ..engine.sweeps import topological_order
-from ..names import find_names
-from .diagnose import find_cause
-from .mistakes import Mistake
-from .rerun import Rerun
-
-INPUTS = {"a": 3.0, "b": -5.0, "c": 7.0, "x": 0.6}
-DEPTH = 5000
-
-
-# Methods that a class may leave out, each with a use of it.
-OPTIONAL = {
-    "__neg__": ["-a"],
-    "__sub__": ["a - b", "b - a"],
-    "__truediv__": ["a / b", "b / a"],
-    "__pow__": ["a ** 3", "b ** 2", "a ** -0.5"],
-    "relu": ["a.relu()", "b.relu()"],
-    **{name: [f"x.{name}()"] for name in ("tanh", "sigmoid", "exp", "log")},
-    "numbers": ["a + 4", "a * 4"],
-    "__radd__": ["4 + a"],
-    "__rmul__": ["4 * a"],
-    "__rsub__": ["4 - a"],
-    "__rtruediv__": ["4 / a"],
-}
-# Forks inside the graph, where the order of the visit matters.
-INNER_FORKS = [
-    "h = a * b; p = h + c; y = p * h",
-    "h = a * b; p = h + c; y = h * p",
-    "h = a * b; p = h + a; q = h * c; y = p * q",
-    "h = a * b; p = h + c; q = p * a; r = q + b; y = r * h",
-    "h = a * b; p = h + c; q = p * a; r = q + b; y = h * r",
-]
-TWINS = "p = Value(3.0); y = a * b + p * c"  # equal numbers, but different nodes
-CLEARED = "h = a * b; y = h * c; y.backward(); " + "; ".join(f"{x}.zero_grad()" for x in "abchy")
-DEEP = f"y = sum([a] * {DEPTH}, a)"
-
-
-def _cases(lacks: list[str]) -> list[str]:
-    """Lines that build y, from small to large, so that the first failure is the clearest."""
-    uses = ["a + b", "b + a", "a * b", "b * a"]
-    uses += [use for name in OPTIONAL if name not in lacks for use in OPTIONAL[name]]
-    return [
-        *(f"y = {use}" for use in uses),
-        *(f"h = {use}; y = h * c" for use in uses),  # the upstream gradient is no longer 1
-        "y = a + a",
-        "y = a * a",
-        *(f"h = {use}; y = h * {_inputs(use)[0]}" for use in uses),  # this rule runs second
-        *INNER_FORKS,
-        TWINS,
-        *[CLEARED] * ("zero_grad" not in lacks),
-    ]
+from .engine_faults import fitting_fault
+from .engine_probes import Finding, code_of, probe
+from .engine_trials import (
+    BOTH,
+    CORE,
+    DEEP,
+    DEPTH,
+    METHODS,
+    OPTIONAL,
+    Trial,
+    core_cases,
+    optional_cases,
+)
 
 
 @dataclass
 class Failure:
-    """A line to run, what went wrong in it, and the likely cause."""
+    """A line to run, what went wrong in it, and the cause, if one was found."""
 
     line: str
     symptom: str
-    cause: str = ""
     hints: dict[str, str] = field(default_factory=dict)
     error: BaseException | None = None
 
     @property
     def mistakes(self) -> list[str]:
-        """The ids of the known mistakes that give these gradients."""
+        """The id of the cause, if one was found."""
         return list(self.hints)
 
     @property
     def message(self) -> str:
-        causes = [f"Likely cause: {cause}" for cause in self.hints.values()] or [self.cause]
-        return "\n".join([f"    {self.line}", self.symptom, *causes]).strip("\n")
+        causes = [f"Likely cause: {cause}" for cause in self.hints.values()]
+        return "\n".join([f"    {self.line}", self.symptom, *causes])
 
     def __repr__(self) -> str:
         return self.message
@@ -96,12 +48,14 @@ class Failure:
 
 @dataclass
 class Report:
-    """What `check_engine` found. Failures come smallest first; remarks are not faults."""
+    """What `check_engine` found. The clearest failure comes first; remarks are not faults."""
 
     name: str
     tried: int
     failures: list[Failure]
     remarks: list[str]
+    op: str = ""  # the method at fault, if the failures point to one
+    advice: str = ""
 
     @property
     def passed(self) -> bool:
@@ -109,14 +63,16 @@ class Report:
 
     @property
     def mistakes(self) -> list[str]:
-        """The ids of the known mistakes that fit the smallest failure."""
+        """The id of the first failure's cause, if one was found."""
         return self.failures[0].mistakes if self.failures else []
 
     @property
     def message(self) -> str:
         if self.failures:
-            count = f"{len(self.failures)} of {self.tried}"
-            return f"{self.name} fails {count} graphs. The smallest:\n{self.failures[0].message}"
+            verdict = (
+                f"{self.name} fails {len(self.failures)} of {self.tried} graphs. The smallest:"
+            )
+            return f"{verdict}\n{self.failures[0].message}\n{self.advice}".strip()
         remarks = [f"Remark: {remark}" for remark in self.remarks]
         return "\n".join([f"{self.name} passes all {self.tried} graphs.", *remarks])
 
@@ -139,123 +95,100 @@ def check_engine(cls: type) -> Report:
             f"check_engine takes the class itself, as in tg.check_engine(MyValue), "
             f"but got a {type(cls).__name__}."
         )
-    lacks = [name for name in [*OPTIONAL, "zero_grad"] if _lacks(cls, name)]
-    cases = _cases(lacks)
-    failed = {case: failure for case in cases if (failure := _try(cls, case))}
-    failures = list(failed.values())
-    missing = ", ".join(
-        OPTIONAL[name][0] if name[0] == "_" or name == "numbers" else f"{name}()" for name in lacks
-    )
-    remarks = [f"Not there, so not tested: {missing}."] if lacks else []
-    if not failures:
-        deep = _try(cls, DEEP)
-        if deep and isinstance(deep.error, RecursionError):
-            remarks.append(
-                f"A chain of {DEPTH:,} additions is too deep for it (RecursionError). "
-                "A loop in place of recursion has no such limit."
-            )
-        else:
-            cases.append(DEEP)
-            failures += filter(None, [deep])
-    # Several mistakes can fit one small graph. The likeliest also explain the other failures.
-    votes = Counter(id for failure in failures for id in failure.hints)
-    for failure in failures:
-        most = max((votes[id] for id in failure.hints), default=0)
-        failure.hints = {id: words for id, words in failure.hints.items() if votes[id] == most}
-    if next(iter(failed), "") in INNER_FORKS and "overwrite" in failures[0].hints:
-        # Forks at an input were added up properly, so it is the order that lost a path.
-        failures[0].hints = {
-            "early-pass": "A node's gradient was passed on before it was complete, and the rest "
-            "of it never went back. Wait for every contribution: use a topological order."
-        }
-    return Report(cls.__name__, len(cases), failures, remarks)
+    lacks = [topic for topic in OPTIONAL if _lacks(cls, topic)]
+    cases = core_cases()
+    cases |= {case: x for x in OPTIONAL if x not in lacks for case in optional_cases(x)}
+    trials = [Trial(cls, case, topic) for case, topic in cases.items()]
+    remarks = [f"Not there, so not tested: {', '.join(lacks)}."] if lacks else []
+    if any(trial.symptom for trial in trials):
+        return _explain(cls, trials, remarks)
+    deep = Trial(cls, DEEP)
+    if isinstance(deep.error, RecursionError):
+        remarks.append(
+            f"A chain of {DEPTH:,} additions is too deep for it (RecursionError). "
+            "A loop in place of recursion has no such limit."
+        )
+        return Report(cls.__name__, len(trials), [], remarks)
+    failures = [Failure(deep.line, deep.symptom, error=deep.error)] if deep.symptom else []
+    return Report(cls.__name__, len(trials) + 1, failures, remarks)
 
 
-def _lacks(cls: type, name: str) -> bool:
-    if name != "numbers":
-        return not hasattr(cls, name)
-    failure = _try(cls, "y = a + 4")
-    return bool(failure and failure.error)
+def _lacks(cls: type, topic: str) -> bool:
+    if topic in ("a + 4", "a * 4"):
+        trial = Trial(cls, f"y = {topic}")
+        return bool(trial.error) and not trial.built
+    return not hasattr(cls, METHODS[topic])
 
 
-def _inputs(code: str) -> list[str]:
-    return [name for name in INPUTS if re.search(rf"\b{name}\b", code)]
+def _explain(cls: type, trials: Sequence[Trial], remarks: list[str]) -> Report:
+    core = [trial for trial in trials if trial.topic in CORE]
+    if any(trial.symptom for trial in core):
+        topic, evidence, others = _core_op(core), core, []
+    else:
+        topic, *others = _optional_ops(cls, trials)
+        evidence = [trial for trial in trials if trial.topic == topic]
+    failed = [trial for trial in evidence if trial.symptom]
+    failed.sort(key=lambda trial: (trial.built, bool(topic) and trial.topic != topic))
+
+    cause = probe(cls, failed)
+    if not cause and all(trial.grads for trial in evidence):
+        fault = fitting_fault([*failed, *(x for x in evidence if not x.symptom)], topic)
+        cause = Finding(*fault) if fault else None
+
+    op, advice = METHODS.get(topic, ""), ""
+    if cause and cause.op:
+        op = cause.op
+    elif topic == "*" and failed[0].built and not _other_slopes_work(cls, trials):
+        op, advice = "", "Look at __mul__, and at how the pass uses a local derivative."
+        advice = f"The graphs of + alone pass. {advice}"
+    elif topic in CORE:
+        advice = f"The graphs of {'*' if topic == '+' else '+'} alone pass, so look at {op}."
+    elif others:
+        advice = f"The graphs of + and * pass, so look at {op}. Then try {', '.join(others)}."
+    elif op:
+        advice = f"Only graphs that call {op} fail, so look there."
+    elif not cause and not failed[0].error:
+        advice = "No known mistake fits all the graphs. Print each node's .grad in this one."
+
+    rest = [trial for trial in trials if trial.symptom and trial not in failed]
+    failures = [Failure(x.line, x.symptom, error=x.error) for x in [*failed, *rest]]
+    if cause:
+        failures[0].hints = {cause.id: cause.hint}
+    return Report(cls.__name__, len(trials), failures, remarks, op, advice)
 
 
-def _try(cls: type, case: str) -> Failure | None:
-    inputs = _inputs(case)
-    lines = [f"{name} = Value({INPUTS[name]})" for name in inputs]
-    code = "; ".join([*lines, case, "y.backward()"])
-    line = code.replace("Value(", f"{cls.__name__}(")
-    ours: dict[str, Any] = {"Value": Value}
-    theirs: dict[str, Any] = {"Value": cls}
-    exec(code, ours)
-    try:
-        fresh = _plain(getattr(cls(1.0), "grad", 0))
-        exec(code, theirs)
-        value, grads = _plain(theirs["y"].data), {x: _plain(theirs[x].grad) for x in inputs}
-    except (Exception, SystemExit) as error:
-        return _crash(line, error)
-    if not _same(value, ours["y"].data):
-        symptom = f"y.data is {_shown(value)}, but should be {_shown(ours['y'].data)}."
-        return Failure(f"{line}; print(y.data)", symptom, "The fault is in the forward pass.")
-    wrong = [name for name in inputs if not _same(grads[name], ours[name].grad)]
-    if not wrong:
-        return None
-    x = wrong[0]
-    symptom = f"{x}.grad is {_shown(grads[x])}, but should be {_shown(ours[x].grad)}."
-    line += f"; print({x}.grad)"
-    if isinstance(fresh, Real) and fresh != 0:
-        return Failure(line, symptom, f"Likely cause: gradients start at {_shown(fresh)}, not 0.")
-    hints = _hints(ours, {name: grads[name] for name in wrong}, twice="zero_grad" in code)
-    return Failure(line, symptom, _other_cause(ours, grads, wrong), hints)
+def _core_op(core: Sequence[Trial]) -> str:
+    """+ or *, if the graphs without it pass, and it fails where it is used only once or twice."""
+    alone = [trial for trial in core if trial.symptom and trial.topic != BOTH]
+    if len({trial.topic for trial in alone}) == 1 and alone[0].case.count("=") <= 2:
+        return alone[0].topic
+    return ""
 
 
-def _hints(ours: dict[str, Any], wrong: dict[str, Any], twice: bool) -> dict[str, str]:
-    """The known mistakes that give every one of the wrong gradients."""
-    if not all(isinstance(grad, Real) for grad in wrong.values()):
-        return {}
-    order, hints = topological_order(ours["y"]), {}
-    names = find_names(order, [ours])
-    for id, mistake in Mistake.known.items():
-        if (id == "not-cleared") == twice:
-            found = [
-                find_cause(mistake, mistake.outcomes(Rerun(order, ours[x])), grad, names)
-                for x, grad in wrong.items()
-            ]
-            if all(found) and found[0]:
-                hints[id] = found[0].hint
-    return hints
+def _optional_ops(cls: type, trials: Sequence[Trial]) -> list[str]:
+    """The topics that fail, less those whose method calls another that fails, as / may call **."""
+    first: dict[str, Trial] = {}
+    for trial in trials:
+        if trial.symptom:
+            first.setdefault(trial.topic, trial)
+    codes = {topic: code_of(cls, METHODS[topic]) for topic in first}
+
+    def leans_on(topic: str, other: str) -> bool:
+        if codes[topic] is codes[other]:  # one function under two names
+            return list(first).index(other) < list(first).index(topic)
+        return bool((code := codes[other]) and first[topic].calls[code])
+
+    roots = [topic for topic in first if not any(leans_on(topic, other) for other in first)]
+    return roots or list(first)
 
 
-def _other_cause(ours: dict[str, Any], grads: dict[str, Any], wrong: list[str]) -> str:
-    """Faults that only a program has."""
-    if not all(isinstance(grad, Real) for grad in grads.values()):
-        return "Likely cause: a gradient must be a plain number. Start it at 0, and add .data."
-    if all(grad == 0 for grad in grads.values()):
-        return "Likely cause: no gradient arrives. Set the output's to 1, then run every rule."
-    if all(grads[x] == 0 and ours[x] not in ours["y"].inputs for x in wrong):
-        return "Likely cause: the gradient stops short. Visit every node, from the output back."
-    return "No known mistake gives that. Check each local derivative in this line."
-
-
-def _crash(line: str, error: BaseException) -> Failure:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f" in {frame.name}" + (f", at `{frame.line}`" if frame.line else "")
-    if frame.name == "<module>" or frame.filename == __file__:
-        place = ""
-    symptom = f"It raises {type(error).__name__}{place}" + (f": {error}" if str(error) else ".")
-    cause = "Likely cause: an operator has no `return`." if "'NoneType'" in str(error) else ""
-    return Failure(line, symptom, cause, error=error)
-
-
-def _plain(x: Any) -> Any:
-    return x.item() if isinstance(x, np.ndarray) and x.size == 1 else x
-
-
-def _same(got: Any, right: float) -> bool:
-    return isinstance(got, Real) and math.isclose(got, right, rel_tol=1e-5, abs_tol=1e-9)
-
-
-def _shown(x: Any) -> str:
-    return text.number(float(x)) if isinstance(x, Real) else f"a {type(x).__name__}"
+def _other_slopes_work(cls: type, trials: Sequence[Trial]) -> bool:
+    """Do the ops that are not built on * pass? With none, a fault may be in the pass instead."""
+    code = code_of(cls, "__mul__")
+    alone = [
+        trial
+        for trial in trials
+        if trial.topic not in (*CORE, "a + 4", "4 + a") and ";" not in trial.case
+        if code and not trial.calls[code]
+    ]
+    return bool(alone) and not any(trial.symptom for trial in alone)

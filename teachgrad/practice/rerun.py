@@ -1,16 +1,20 @@
 """Backpropagation done wrong on purpose: a graph's backward pass with one rule swapped."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice, permutations, product
-from typing import Any
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from ..engine import Value
 from ..engine.op import Elementwise
 from ..engine.support.data import Data, numpy_style, shape_of
+from ..engine.support.modes import allow_nonfinite
 from ..engine.sweeps import downstream
+
+T = TypeVar("T")
 
 MAX_ORDERS = 256  # results kept of a mistake that depends on the order of the visit
 MAX_VISITS = 20_000  # arrows followed by recursion, whose work can double at every fork
@@ -55,14 +59,22 @@ class Arrow:
 
 ArrowRule = Callable[[Arrow], Data]  # what is passed back, or None where the rule does not apply
 ForkRule = Callable[[Sequence[Data]], Sequence[Data]]  # the totals that the contributions can give
+Spread = dict[Value, list[Data]]  # the gradients that each node can end with
 
 
 class Rerun:
-    """The part of a graph that lies between a node and the output, ready to be swept many times."""
+    """The part of a graph that lies between a node and the output, ready to be swept many times.
 
-    def __init__(self, order: Sequence[Value], wrt: Value) -> None:
-        self.output, self.wrt = order[-1], wrt
-        below = downstream(order, [wrt])
+    `seed` is the gradient at the output. With `others`, the sweeps also reach those nodes, and
+    `at` reads them there.
+    """
+
+    def __init__(
+        self, order: Sequence[Value], wrt: Value, seed: Data = 1.0, others: Iterable[Value] = ()
+    ) -> None:
+        self.output, self.wrt, self.seed = order[-1], wrt, numpy_style(seed)
+        ends = [wrt, *others]
+        below = downstream(order, ends)
         # For each node, from the output back, the arrows that bring it a gradient.
         uses: dict[Value, list[tuple[Value, int]]] = {self.output: []}
         self.sources: dict[Value, list[int]] = {}
@@ -72,64 +84,95 @@ class Rerun:
                 for i in self.sources[node]:
                     uses.setdefault(node.inputs[i], []).append((node, i))
         self.uses = {node: uses[node] for node in self.sources}
+        self._done: dict[object, Any] | None = {} if len(ends) > 1 else None
+        # The right pass. A wrong pass takes from it all that comes before the mistake.
+        self.right: dict[Value, Data] = {self.output: self.seed}
+        self._shares: dict[tuple[Value, int], Data] = {}
+        self._locals: dict[tuple[Value, int], Data] = {}
+        with allow_nonfinite():
+            for x, arrows in islice(self.uses.items(), 1, None):
+                self._shares |= {(n, i): Arrow(n, i, self.right[n]).right for n, i in arrows}
+                self.right[x] = sum(self._shares[arrow] for arrow in arrows)
+
+    def at(self, node: Value) -> Self:
+        """The same sweeps, read at one of the `others`. None is run twice."""
+        twin = copy(self)
+        twin.wrt = node
+        return twin
 
     def sweep(
         self,
         arrow: ArrowRule | None = None,
         fork: ForkRule | None = None,
         only: Value | None = None,
-        seed: Data = 1.0,
+        seed: Data | None = None,
     ) -> tuple[list[Data], list[Value]]:
         """The gradients that a wrong rule can give, and the nodes where it was used.
 
         The rule is used wherever it applies, or at the `only` node.
         """
-        grads, used = {self.output: [numpy_style(seed)]}, {}
+        start = self.seed if seed is None else numpy_style(seed)
+        job = (arrow, fork, only, np.asarray(start).tobytes() if self._done is not None else None)
+        grads, used = self._once(job, lambda: self._sweep(arrow, fork, only, start))
+        return grads.get(self.wrt, []), used
+
+    def _sweep(
+        self, arrow: ArrowRule | None, fork: ForkRule | None, only: Value | None, seed: Data
+    ) -> tuple[Spread, list[Value]]:
+        grads: Spread = {self.output: [seed]}
+        used: dict[Value, bool] = {}
 
         def passed(node: Value, i: int, upstream: Data) -> Data:
             step = Arrow(node, i, upstream)
             if shape_of(upstream) != node.shape:  # a rule gave the wrong shape: carry it on
                 return upstream * step.local
-            wrong = arrow(step) if arrow and only in (None, node) else None
+            wrong = arrow(step) if arrow and (only is None or only is node) else None
             if wrong is None:
-                return step.right
+                return self._shares[node, i] if upstream is self.right[node] else step.right
             used[node] = True
             return wrong if shape_of(wrong) else wrong + np.zeros(shape_of(step.x))[()]
 
         for x, uses in islice(self.uses.items(), 1, None):
-            if not all(_can_pass(node, g) for node, _ in uses for g in grads[node]):
-                return [], list(used)
-            parts = [[passed(node, i, g) for g in grads[node]] for node, i in uses]
-            if len({shape_of(part) for options in parts for part in options}) > 1:
-                return [], list(used)
-            if fork and len(uses) > 1 and only in (None, x):
+            parts = [[passed(n, i, g) for g in grads[n] if _can_pass(n, g)] for n, i in uses]
+            if not all(parts) or len({shape_of(part) for some in parts for part in some}) > 1:
+                grads[x] = []  # the shapes do not fit, so the learner would have noticed
+            elif fork and len(uses) > 1 and (only is None or only is x):
                 used[x] = True
                 grads[x] = _some([total for mix in _mixes(parts) for total in fork(mix)])
+            elif all(p is self._shares[use] for k, use in enumerate(uses) for p in parts[k]):
+                grads[x] = [self.right[x]]
             else:
                 grads[x] = _some([sum(mix) for mix in _mixes(parts)])
-        return grads.get(self.wrt, []), list(used)
+        return grads, list(used)
 
-    def recursions(self) -> Iterator[Data]:
+    def recursions(self) -> list[Data]:
         """The gradients from recursing into each input at once, with no topological order."""
+        runs = self._once("recursions", lambda: list(self._recursions()))
+        return _some([grads[self.wrt] for grads in runs])
+
+    def _recursions(self) -> Iterator[dict[Value, Data]]:
         paths = {self.output: 1}
         for x, uses in islice(self.uses.items(), 1, None):
             paths[x] = sum(paths[node] for node, _ in uses)
         runs = min(MAX_ORDERS, MAX_VISITS // (3 * sum(paths.values())))
-        orders = [list(islice(permutations(found), 6)) for found in self.sources.values()]
-        mirrored = [found[::-1] for found in self.sources.values()]
+        orders = []
+        for node, found in self.sources.items():
+            matters = sum(bool(self.sources[node.inputs[i]]) for i in found) > 1
+            orders.append(list(islice(permutations(found), 6 if matters else 1)))
+        mirrored = tuple(tuple(found[::-1]) for found in self.sources.values())
         for choice in islice([mirrored, *islice(product(*orders), runs)], runs):
             visit = dict(zip(self.sources, choice, strict=True))
             yield from (self._recurse(visit, style) for style in ("in turn", "tuple", "set"))
 
-    def _recurse(self, visit: dict[Value, Sequence[int]], style: str) -> Data:
+    def _recurse(self, visit: Mapping[Value, Sequence[int]], style: str) -> dict[Value, Data]:
         """Add to each input and visit it in turn; or add to all, then visit them or their set."""
-        grads: dict[Value, Data] = {self.output: 1.0}
+        grads: dict[Value, Data] = {self.output: self.seed}
         todo: list[tuple[Value, int | None]] = [(self.output, None)]
         while todo:
             node, i = todo.pop()
             if i is not None:
                 x = node.inputs[i]
-                grads[x] = grads.get(x, 0.0) + Arrow(node, i, grads[node]).right
+                grads[x] = grads.get(x, 0.0) + self._passed(node, i, grads[node])
                 continue
             adds = [(node, k) for k in visit[node]]
             calls = [(node.inputs[k], None) for k in visit[node]]
@@ -137,15 +180,29 @@ class Rerun:
                 todo += reversed([job for pair in zip(adds, calls, strict=True) for job in pair])
             else:
                 todo += reversed([*adds, *(dict.fromkeys(calls) if style == "set" else calls)])
-        return grads[self.wrt]
+        return grads
 
     def second_pass(self) -> Data:
         """The gradient after a second pass, if every node still holds its gradient of the first."""
-        grads: dict[Value, Data] = {self.output: 1.0}
-        for _ in range(2):
-            for x, uses in islice(self.uses.items(), 1, None):
-                grads[x] = grads.get(x, 0.0) + sum(Arrow(n, i, grads[n]).right for n, i in uses)
+        grads = dict(self.right)
+        for x, uses in islice(self.uses.items(), 1, None):
+            grads[x] = grads[x] + sum(self._passed(node, i, grads[node]) for node, i in uses)
         return grads[self.wrt]
+
+    def _passed(self, node: Value, i: int, upstream: Data) -> Data:
+        """What the right rule passes back. A scalar's local derivatives are worked out once."""
+        if node.shape:
+            return Arrow(node, i, upstream).right
+        if (node, i) not in self._locals:
+            self._locals[node, i] = Arrow(node, i, np.float64(1)).right
+        return upstream * self._locals[node, i]
+
+    def _once(self, job: object, run: Callable[[], T]) -> T:
+        if self._done is None:
+            return run()
+        if job not in self._done:
+            self._done[job] = run()
+        return cast(T, self._done[job])
 
 
 def _can_pass(node: Value, grad: Data) -> bool:

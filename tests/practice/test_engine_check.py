@@ -1,6 +1,8 @@
 """Faulty engines are made by editing the source of a right one, as a learner would write it."""
 
 import math
+import runpy
+from pathlib import Path
 
 import micrograd.engine
 import numpy as np
@@ -48,6 +50,8 @@ class Mine:
 """
 LOOP = "for node in reversed(self.order([])): node.push()"
 CHAIN = "x.grad += node.grad * slope"
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/engines.py"))
+ENGINES, mutant = BENCHMARK["ENGINES"], BENCHMARK["mutant"]
 
 
 def engine(old="", new=""):
@@ -113,10 +117,12 @@ def test_the_smallest_failure_comes_first():
     "old, new, words",
     [
         ("self.grad = 1.0", "pass", "Set the output's to 1"),
-        ("reversed(self.order([]))", "self.order([])", "stops short"),
+        ("reversed(self.order([]))", "self.order([])", "go through the order reversed"),
+        ("reversed(self.order([]))", "[self]", "stops short"),
         ("= data, 0.0", "= data, 1.0", "gradients start at 1"),
         ("a.data * b.data", "a.data + b.data", "forward pass"),
-        ("s * (1 - s)", "s + 2", "No known mistake"),
+        ("s * (1 - s)", "s + 2", "Only graphs that call sigmoid fail"),
+        (CHAIN, "x.grad += node.grad * slope + 0.5", "No known mistake"),
         ("(1, 1)", "(math.nan, 1)".replace("math", "np"), "a.grad is nan"),
         (CHAIN, "x.grad = node", "plain number"),
         ("return Mine(a.data + b", "Mine(a.data + b", "no `return`"),
@@ -146,3 +152,48 @@ def test_one_overwritten_input_of_one_op_is_found():
 def test_it_takes_the_class_not_an_instance():
     with pytest.raises(TypeError, match="the class itself"):
         tg.check_engine(engine()(2.0))
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_the_benchmarks_engines_are_right_until_mutated(name):
+    assert tg.check_engine(mutant(ENGINES[name]["source"], "backward", "", ""))
+
+
+@pytest.mark.parametrize(
+    "name, method, old, new, ids",
+    [(name, *change) for name, engine in ENGINES.items() for change in engine.get("tuned", ())],
+)
+def test_a_mutation_gets_its_own_cause_and_op_or_none(name, method, old, new, ids):
+    report = tg.check_engine(mutant(ENGINES[name]["source"], method, old, new))
+    assert not report.passed
+    assert len(report.mistakes) == bool(ids) and set(report.mistakes) <= set(ids.split())
+    assert report.op == ("" if method in ("__init__", "order", "backward") else method)
+    assert report.op in report.message
+
+
+def test_an_op_is_not_blamed_for_the_one_that_it_calls():
+    report = tg.check_engine(
+        mutant(ENGINES["closures"]["source"], "__pow__", "n * s", "abs(n) * s")
+    )
+    assert any("a / b" in failure.line for failure in report.failures)
+    assert report.op == "__pow__" and "**" in report.failures[0].line
+
+
+def test_two_faulty_ops_are_both_named():
+    source = ENGINES["closures"]["source"].replace("(out.data > 0)", "out.data")
+    report = tg.check_engine(mutant(source, "tanh", "1 - out", "1 + out"))
+    assert report.op == "relu" and report.mistakes == ["slope-is-output"]
+    assert "Then try tanh()" in report.message
+
+
+def test_with_only_two_ops_a_lost_slope_may_be_the_passes_fault():
+    cls = engine(CHAIN, "x.grad += node.grad")
+    del cls.__sub__, cls.sigmoid
+    report = tg.check_engine(cls)
+    assert not report.op and "how the pass uses a local derivative" in report.message
+
+
+def test_zero_grad_is_not_blamed_for_a_pass_that_runs_only_once():
+    once = "for node in reversed(self.order([])): node.push(); node.inputs = ()"
+    report = tg.check_engine(engine(LOOP, once))
+    assert report.mistakes == ["second-pass"] and report.op == "backward"
