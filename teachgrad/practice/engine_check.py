@@ -160,7 +160,7 @@ def _explain(cls: type, trials: Sequence[Trial], remarks: list[str]) -> Report:
 def _core_op(core: Sequence[Trial]) -> str:
     """+ or *, if the graphs without it pass, and it fails where it is used only once or twice."""
     alone = [trial for trial in core if trial.symptom and trial.topic != BOTH]
-    if len({trial.topic for trial in alone}) == 1 and alone[0].case.count("=") <= 2:
+    if len({trial.topic for trial in alone}) == 1 and any(x.case.count("=") <= 2 for x in alone):
         return alone[0].topic
     return ""
 
