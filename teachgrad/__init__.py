@@ -44,6 +44,7 @@ from .explain.formula import formula
 from .explain.paths import paths
 from .explain.source import source
 from .explain.steps import steps
+from .explain.terms import terms
 from .layers.losses import cross_entropy, mse, softmax
 from .layers.reductions import logsumexp
 from .layers.reductions import max as max
@@ -91,7 +92,7 @@ __all__ = [
     "jvp", "log", "logsumexp", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim",
     "paths", "plots", "problem", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify",
     "sin", "sliders", "softmax", "source", "sqrt", "stack", "stepper", "steps", "stop_gradient",
-    "tanh", "topological_order", "transpose", "update", "watch", "where",
+    "tanh", "terms", "topological_order", "transpose", "update", "watch", "where",
 ]  # fmt: skip
 
 

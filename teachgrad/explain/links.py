@@ -1,0 +1,135 @@
+"""One edge, element by element: which results an input element moves, and by how much.
+
+No op has a rule for this. Forward mode gives the local derivatives of one element, from a tangent
+that is 1 there and 0 elsewhere. A tangent that is nan there marks every result that the element
+takes part in, even where the local derivative happens to be 0.
+
+All of it runs inside `allow_nonfinite`.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.op import Elementwise, Reduction
+from ..engine.support.data import Data, numpy_style
+from ..engine.support.errors import TooLargeError
+from ..engine.support.modes import with_grad
+from ..engine.sweeps import topological_order
+from ..engine.value import as_value
+from .rules import Rules
+
+Index = tuple[int, ...]
+Places = Any  # an array of elements of a tensor, each counted as in `.flat`
+
+MAX_TABLE = 4_000_000  # local derivatives, for an op that must be asked one result at a time
+
+
+class Link:
+    """The edge from `node` to its input number `i`, on these numbers."""
+
+    def __init__(self, node: Value, i: int, values: Mapping[Value, Data]) -> None:
+        self.node, self.i, self.op, self.shape = node, i, node.op, node.inputs[i].shape
+        *self.args, self.out = (numpy_style(values[x]) for x in (*node.inputs, node))
+        self.has_local = isinstance(self.op, Elementwise | Reduction)
+        self._formula: tuple[str, list[Value]] | None = None
+
+    def moved(self, index: Index, by_vjp: bool = False) -> tuple[Places, Data]:
+        """The results that this element takes part in, and the local derivative of each."""
+        if isinstance(self.op, Elementwise):  # one result, or many if the element is broadcast
+            sizes = zip(index, self.shape, strict=True)
+            at = np.ravel(self._places[(..., *(k if n > 1 else slice(None) for k, n in sizes))])
+            return at, self._local.flat[at]
+        if isinstance(self.op, Reduction):
+            axes = self.op.params["axis"]
+            merged = self._places.reshape([1 if k in axes else n for k, n in enumerate(self.shape)])
+            return np.ravel(np.broadcast_to(merged, self.shape)[index]), np.ravel(
+                self._local[index]
+            )
+        try:
+            local = self._table[(slice(None), *index)] if by_vjp else self._push(index, 1.0)
+        except NotImplementedError:  # a user's op may have no jvp
+            return self.moved(index, by_vjp=True)
+        at = np.flatnonzero(local if by_vjp else (local != 0) | np.isnan(self._push(index, np.nan)))
+        return at, local[at]
+
+    def source(self, index: Index, at: Places, local: Data) -> tuple[int, Places] | None:
+        """In a product such as `@`, each local derivative is an element of another input.
+
+        Gives that input's number and those elements, with −1 for a 0 such as padding. To find
+        them, forward mode runs again with each element of that input replaced by its place.
+        """
+        for j, x in enumerate(self.args if len(self.args) <= 3 and not self.has_local else ()):
+            if (
+                j == self.i
+                or not np.size(x)
+                or not all(k == 0 or k in np.asarray(x) for k in local[:4])
+            ):
+                continue
+            marks = np.arange(0.25, np.size(x)).reshape(np.shape(x))  # so no mark is 0 or 1
+            try:
+                found = self._push(index, 1.0, [*self.args[:j], marks, *self.args[j + 1 :]])[at]
+            except (ValueError, IndexError, RuntimeError):  # the op cannot take such numbers
+                continue
+            if ((found == 0) | ((found % 1 == 0.25) & (found > 0) & (found < np.size(x)))).all():
+                places = np.where(found == 0, -1, found).astype(int)
+                if found.any() and (np.where(places < 0, 0, x.flat[places]) == local).all():
+                    return j, places
+        return None
+
+    def formula(self, names: Mapping[Value, str]) -> tuple[str, list[Value]]:
+        """An elementwise op's local derivative in the user's names, and the nodes that it reads."""
+        if self._formula is None:
+            self._formula = self._write(names) if isinstance(self.op, Elementwise) else ("", [])
+        return self._formula
+
+    def _write(self, names: Mapping[Value, str]) -> tuple[str, list[Value]]:
+        rules = Rules(self.node, names)
+        try:
+            with with_grad():
+                read = topological_order(as_value(self.op.local(self.i, rules.args, rules.out)))
+        except (TypeError, ValueError, AttributeError):  # a user's rule that takes only numbers
+            return "", []
+        pairs = zip((*self.node.inputs, self.node), (*rules.args, rules.out), strict=True)
+        nodes = [x for x, stand_in in pairs if stand_in in set(read)]
+        return rules.local(self.i).text if nodes else "", list(dict.fromkeys(nodes))
+
+    def before_broadcast(self, x: Value, at: Places) -> Places:
+        """The elements of x that an elementwise op read for these results."""
+        return np.broadcast_to(np.arange(x.size).reshape(x.shape), self.node.shape).flat[at]
+
+    def _push(self, index: Index, size: float, args: Sequence[Data] | None = None) -> Data:
+        tangent = np.zeros(self.shape)
+        tangent[index] = size
+        moves = self.op.jvp(self.i, tangent[()], args or self.args, self.out)
+        return np.ravel(np.broadcast_to(moves, self.node.shape))
+
+    @cached_property
+    def _places(self) -> Places:
+        return np.arange(self.node.size).reshape(self.node.shape)
+
+    @cached_property
+    def _local(self) -> Data:
+        if isinstance(self.op, Reduction):
+            local, shape = self.op.local(self.args[0], self.out), self.shape
+        else:
+            local, shape = self.op.local(self.i, self.args, self.out), self.node.shape
+        return np.broadcast_to(np.asarray(local, float), shape)
+
+    @cached_property
+    def _table(self) -> Data:
+        """The whole Jacobian, from the rule that backprop uses."""
+        size = self.node.size * max(self.node.inputs[self.i].size, self.node.size // 100)
+        if size > MAX_TABLE:
+            raise TooLargeError(
+                f"Forward mode cannot give the terms through {self.op.name} here, and it is too "
+                "large to ask for them one result at a time. Try smaller tensors."
+            )
+        rows = (
+            self.op.vjp(self.i, numpy_style(1.0 * (self._places == k)), self.args, self.out)
+            for k in range(self.node.size)
+        )
+        return np.reshape([np.broadcast_to(row, self.shape) for row in rows], (-1, *self.shape))

@@ -1,0 +1,250 @@
+"""`tg.terms`: one element of a gradient, as the sum of upstream × local that made it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .. import text
+from ..engine import Value
+from ..engine.support.checks import as_variables, require_value
+from ..engine.support.data import Data, Shape
+from ..engine.support.errors import ShapeError
+from ..engine.support.modes import allow_nonfinite
+from ..engine.sweeps import checked_gradients, checked_order, downstream
+from ..highlight import Highlight
+from ..names import find_names
+from .links import Index, Link, Places
+from .tables import html_table
+
+SHOWN = 10  # terms
+
+
+class Snapshot:
+    """A graph's numbers after one sweep. Later changes to the graph leave it as it is.
+
+    `grads` holds tangents if `forward` is set. `values` stand in for the nodes' own. If `order`
+    has the parts of an op in place of its node, `shown` gives the last part for that node.
+    """
+
+    def __init__(
+        self,
+        order: Sequence[Value],
+        names: Mapping[Value, str],
+        grads: Mapping[Value, Data],
+        forward: bool = False,
+        values: Mapping[Value, Data] | None = None,
+        shown: Callable[[Value], Value] = lambda node: node,
+    ) -> None:
+        self.order, self.names, self.grads, self.forward = order, names, grads, forward
+        self.output, self.shown, values = order[-1], shown, values or {}
+        nodes = {*order, *(x for node in order for x in node.inputs)}
+        self.values = {x: values.get(x, x.numbers) for x in nodes}
+
+    def name(self, node: Value, index: Index = ()) -> str:
+        return text.printable(self.names[node]) + (str(list(index)) if index else "")
+
+    def ratio(self, node: Value, index: Index = ()) -> str:
+        return f"∂{self.name(self.output)}/∂{self.name(node, index)}"
+
+    def links(self, x: Value) -> list[Link]:
+        """The edges along which x received a gradient."""
+        return [Link(node, i, self.values) for node, i in self._uses.get(x, ())]
+
+    @cached_property
+    def _uses(self) -> dict[Value, list[tuple[Value, int]]]:
+        uses = defaultdict(list)
+        for node in self.order:
+            for i, x in enumerate(node.inputs if node.needs_grad and node in self.grads else ()):
+                uses[self.shown(x)].append((node, i))
+        return uses
+
+
+class Share:
+    """The terms that come along one edge, as arrays."""
+
+    def __init__(self, graph: Snapshot, link: Link, index: Index, by_vjp: bool) -> None:
+        self.graph, self.link, self.node, self.index = graph, link, link.node, index
+        self.at, self.local = link.moved(index, by_vjp)
+        self.upstream = np.broadcast_to(graph.grads[self.node], self.node.shape).flat[self.at]
+        self.product = self.upstream * self.local + 0.0
+
+    @cached_property
+    def reads(self) -> tuple[str, dict[Value, Places]]:
+        """A formula for the local derivatives, and the elements that it reads for each term.
+
+        With no formula, they are those elements themselves.
+        """
+        with allow_nonfinite():
+            if source := self.link.source(self.index, self.at, self.local):
+                return "", {self.node.inputs[source[0]]: source[1]}
+            formula, nodes = self.link.formula(self.graph.names)
+        bare = len(nodes) == 1 and formula == self.graph.name(nodes[0])
+        return "" if bare else formula, {x: self.link.before_broadcast(x, self.at) for x in nodes}
+
+    def local_is(self, k: int) -> str:
+        formula, read = self.reads
+        for x, places in () if formula else read.items():
+            return self.graph.name(x, element(places[k], x.shape)) if places[k] >= 0 else "padding"
+        return formula
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Term:
+    """What comes back from one element of one result: `node[index]`."""
+
+    node: Value
+    index: Index
+    upstream: float  # the gradient of that element
+    local: float  # how much that element moves with the one that was asked about
+    product: float
+    _share: Share
+    _k: int
+
+    def _cells(self) -> list[str]:
+        upstream, local, product = map(text.number, (self.upstream, self.local, self.product))
+        if self.product == 0 and not np.isfinite([self.upstream, self.local]).all():
+            product = "0 (a branch not taken)"
+        origin = self._share.local_is(self._k)
+        local = f"{origin} = {local}" if origin and origin != local else local
+        return [self._share.graph.name(self.node, self.index), upstream, local, product]
+
+    def __repr__(self) -> str:
+        name, upstream, local, product = self._cells()
+        local = f"({local})" if " " in local or local[0] == "−" else local
+        return f"From {name}: upstream {upstream} × local {local} = {product}"
+
+
+class Terms(Sequence[Term]):
+    """Index it or loop over it. `.total` is the element of the gradient, as backprop found it."""
+
+    def __init__(
+        self, graph: Snapshot, x: Value, index: Index, links: Sequence[Link] | None = None
+    ) -> None:
+        self._graph, self._x, self._index = graph, x, index
+        self.total = float(np.broadcast_to(graph.grads.get(x, 0.0), x.shape)[index])
+        links = graph.links(x) if links is None else links
+        with allow_nonfinite():
+            self._find(links, by_vjp=False)
+            if self._at_odds():
+                self._find(links, by_vjp=True)
+            self._adds_up = not self._at_odds()
+        self._starts = list(accumulate((len(s.at) for s in self.shares), initial=0))
+
+    def _find(self, links: Sequence[Link], by_vjp: bool) -> None:
+        found = (Share(self._graph, link, self._index, by_vjp) for link in links)
+        self.shares = [share for share in found if len(share.at)]
+        self.products = np.concatenate([[], *(share.product for share in self.shares)])
+        if np.isfinite(self.total) and np.isnan(self.products).any():  # a branch not taken
+            for share in self.shares:
+                share.product[(share.upstream == 0) | (share.local == 0)] = 0.0
+            self.products = np.concatenate([share.product for share in self.shares])
+        self._trusted = all(link.has_local or link.op.built_in for link in links)
+
+    def _at_odds(self) -> bool:
+        """Do the terms miss the total? A user's jvp may differ from their vjp, or meet 0 × inf."""
+        if not np.isfinite(self.total) or (self._trusted and np.isfinite(self.products).all()):
+            return False
+        sizes = [np.abs(s.product).sum() + 1e-6 * np.abs(s.upstream).sum() for s in self.shares]
+        return not abs(self.products.sum() - self.total) <= 1e-6 * sum(sizes) + 1e-15 < np.inf
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, k: Any) -> Any:
+        if isinstance(k, slice):
+            return [self[j] for j in range(len(self))[k]]
+        if not -len(self) <= k < len(self):
+            raise IndexError(f"There is no term number {k}. {self.summary}")
+        n = bisect_right(self._starts, k % len(self)) - 1
+        share, k = self.shares[n], k % len(self) - self._starts[n]
+        upstream, local, product = (
+            float(x[k]) for x in (share.upstream, share.local, share.product)
+        )
+        index = element(share.at[k], share.node.shape)
+        return Term(share.node, index, upstream, local, product, share, k)
+
+    @property
+    def summary(self) -> str:
+        graph, total = self._graph, text.number(self.total)
+        ratio, name = graph.ratio(self._x, self._index), graph.name(self._x, self._index)
+        if self._x is graph.output:
+            return f"Backprop starts here: {ratio} = {total}."
+        if not self._adds_up:
+            return (
+                f"{ratio} = {total}, but the terms add up to {text.number(self.products.sum())}: "
+                f"an op that uses {name} has a rule that is not upstream × local."
+            )
+        if not self:
+            return f"{ratio} = {total}: no gradient comes back to {name}, so there are no terms."
+        if len(self) == 1:
+            return f"{ratio} = {total}, from one term."
+        if len(self) > 5:
+            return f"{ratio} = {total}, the sum of {len(self):,} terms."
+        added = " + ".join([text.number(self.products[0]), *map(text.factor, self.products[1:])])
+        return f"{ratio} = {added} = {total}."
+
+    def rest(self, listed: int) -> str:
+        """What the terms after the first few come to."""
+        if listed >= len(self):
+            return ""
+        with allow_nonfinite():
+            total = text.number(self.products[listed:].sum())
+        return f"… and {text.count(len(self) - listed, 'more term')}, worth {total} in all."
+
+    def highlight(self) -> Highlight:
+        edges = [(share.node, share.link.i) for share in self.shares]
+        return Highlight({self._x, *(node for node, _ in edges)}, edges, caption=self.summary)
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [*map(repr, self[:SHOWN]), self.rest(SHOWN), self.summary]))
+
+    def _repr_html_(self) -> str:
+        rows = [term._cells() for term in self[:SHOWN]]
+        header = ["from", "upstream", "local", "product"] if rows else []
+        return html_table(header, rows, f"{self.rest(SHOWN)} {self.summary}".strip())
+
+
+def terms(y: Value, x: Value, index: Any = ()) -> Terms:
+    """The sum that makes one element of ∂y/∂x: a term for each result that x[index] takes part in.
+
+    It stores nothing, and reads no `.grad`.
+    """
+    order = checked_order(y)
+    (x,) = as_variables([require_value(x, "the input")])
+    index = _as_index(index, x.shape)
+    grads = checked_gradients(order, [x], among=downstream(order, [x]))
+    graph = Snapshot(order, find_names(list(dict.fromkeys([*order, x]))), grads)
+    return Terms(graph, x, index)
+
+
+def element(place: int, shape: Shape) -> Index:
+    """The index of `.flat[place]`."""
+    return tuple(map(int, np.unravel_index(place, shape)))
+
+
+def _as_index(index: Any, shape: Shape) -> Index:
+    parts = index.tolist() if isinstance(index, np.ndarray) else index
+    parts = parts if isinstance(parts, tuple | list) else [parts]
+    advice = (
+        f"Choose one element, with a whole number for each axis, as in "
+        f"tg.terms(y, x, {(0,) * len(shape) if len(shape) > 1 else 0})."
+        if shape
+        else "It is one number, so leave the index out."
+    )
+    if not all(isinstance(k, int | np.integer) and not isinstance(k, bool) for k in parts):
+        raise TypeError(f"{index!r:.40} is not an index into shape {shape}. {advice}")
+    if len(parts) != len(shape):
+        raise ShapeError(f"This Value has shape {shape}, but the index is {index!r:.40}. {advice}")
+    for axis, (k, n) in enumerate(zip(parts, shape, strict=True)):
+        if not -n <= k < n:
+            raise ShapeError(
+                f"Index {k} is out of range for axis {axis} of shape {shape}. "
+                f"Choose from 0 to {n - 1}."
+            )
+    return tuple(int(k) % n for k, n in zip(parts, shape, strict=True))
