@@ -45,9 +45,18 @@ from .explain.paths import paths
 from .explain.source import source
 from .explain.steps import steps
 from .explain.terms import terms
-from .layers.losses import cross_entropy, mse, softmax
-from .layers.reductions import logsumexp
+from .layers import embedding as _embedding  # noqa: F401
+from .layers.activations import clip, gelu
+from .layers.attention import attention
+from .layers.convolution import conv2d
+from .layers.losses import binary_cross_entropy_with_logits, cross_entropy, mse
+from .layers.normalisation import layer_norm
+from .layers.pooling import max_pool2d
+from .layers.reductions import logsumexp, prod, std, var
 from .layers.reductions import max as max
+from .layers.reductions import min as min
+from .layers.shapes import flatten, pad, squeeze, swapaxes
+from .layers.softmax import log_softmax, softmax
 from .learn import nn, optim
 from .learn.descent import descend, update
 from .rewrite.compile import compile as compile
@@ -83,16 +92,18 @@ _VIEWS = {
     "watch": "show.widgets.watch",
 }
 
-# `from teachgrad import *` leaves out abs, compile, max and sum, which would hide Python's own.
+# `from teachgrad import *` leaves out abs, compile, max, min and sum: they would hide Python's own.
 __all__ = [
     "DomainError", "Elementwise", "Mistake", "ShapeError", "StaleGraphError", "TeachgradError",
-    "TooLargeError", "Value", "allow_nonfinite", "attribute", "check_engine", "checkup",
-    "concatenate", "const", "cos", "cross_entropy", "descend", "diagnose", "draw", "exercise",
-    "exp", "expand", "formula", "grad", "gradcheck", "gradients", "group", "hessian", "jacobian",
-    "jvp", "log", "logsumexp", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim",
-    "paths", "plots", "problem", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify",
-    "sin", "sliders", "softmax", "source", "sqrt", "stack", "stepper", "steps", "stop_gradient",
-    "tanh", "terms", "topological_order", "transpose", "update", "watch", "where",
+    "TooLargeError", "Value", "allow_nonfinite", "attention", "attribute",
+    "binary_cross_entropy_with_logits", "check_engine", "checkup", "clip", "concatenate", "const",
+    "conv2d", "cos", "cross_entropy", "descend", "diagnose", "draw", "exercise", "exp", "expand",
+    "flatten", "formula", "gelu", "grad", "gradcheck", "gradients", "group", "hessian", "jacobian",
+    "jvp", "layer_norm", "log", "log_softmax", "logsumexp", "max_pool2d", "maximum", "mean",
+    "minimum", "mse", "nn", "no_grad", "optim", "pad", "paths", "plots", "problem", "prod", "quiz",
+    "relu", "reshape", "schedule", "sigmoid", "simplify", "sin", "sliders", "softmax", "source",
+    "sqrt", "squeeze", "stack", "std", "stepper", "steps", "stop_gradient", "swapaxes", "tanh",
+    "terms", "topological_order", "transpose", "update", "var", "watch", "where",
 ]  # fmt: skip
 
 
@@ -104,4 +115,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "abs", "compile", "max", "sum"]
+    return [*__all__, "abs", "compile", "max", "min", "sum"]

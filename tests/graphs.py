@@ -3,7 +3,9 @@
 import autograd.numpy as anp
 import numpy as np
 from autograd.scipy.special import logsumexp
+from autograd.scipy.stats import norm
 from hypothesis import strategies as st
+from layer_calls import LAYER_CALLS
 
 import teachgrad as tg
 from teachgrad.engine.op import Elementwise
@@ -12,7 +14,7 @@ from teachgrad.engine.tensor_ops import SCATTER
 
 # Ops with settings, or with shapes to fit: (teachgrad's call, autograd's call, input shapes).
 SAME = object()
-CALLS = {
+CALLS = LAYER_CALLS | {
     "power": [(lambda x, p=p: x**p, SAME, [(2, 3)]) for p in (2, 3, 0.5, -1, 1, 0)],
     "matmul": [
         (lambda a, b: a @ b, anp.matmul, shapes)
@@ -83,6 +85,10 @@ for f, oracle in (
     (tg.sum, anp.sum),
     (tg.mean, anp.mean),
     (tg.max, anp.max),
+    (tg.min, anp.min),
+    (tg.prod, anp.prod),
+    (tg.var, anp.var),
+    (tg.std, anp.std),
     (tg.logsumexp, logsumexp),
 ):
     CALLS[f.__name__] = [
@@ -103,6 +109,10 @@ ORACLES = {
     "neg": anp.negative,
     "sigmoid": lambda x: 0.5 * (anp.tanh(x / 2) + 1),
     "relu": lambda x: anp.maximum(x, 0),
+    "dropout": anp.multiply,
+    "gelu": lambda x: x * norm.cdf(x),
+    "normal_cdf": norm.cdf,
+    "normal_pdf": norm.pdf,
     "nonzero": lambda a, b: a + 0 * b,
     "stop_gradient": lambda x: np.asarray(getattr(x, "_value", x)),
 }

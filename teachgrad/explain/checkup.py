@@ -11,17 +11,19 @@ import numpy as np
 
 from .. import text
 from ..engine import Value, ops, sweeps
-from ..engine.op import Elementwise, Reduction
+from ..engine.op import Elementwise, Linear, Reduction
 from ..engine.support.checks import as_variables
 from ..engine.support.data import at_index, is_finite
 from ..engine.support.edges import Edge
 from ..engine.support.failures import newly_nonfinite
+from ..engine.support.fused import Loss
 from ..engine.support.modes import allow_nonfinite, group_names
 from ..engine.sweeps import backpropagate, checked_order
-from ..engine.tensor_ops import INDEX, RESHAPE, TRANSPOSE, Join
+from ..engine.tensor_ops import Join
 from ..highlight import Highlight
 from ..layers.losses import CROSS_ENTROPY
 from ..layers.reductions import LOGSUMEXP
+from ..layers.softmax import LOG_SOFTMAX
 from ..names import find_names, is_constant
 
 DEAD = 0.75  # the share of a layer's relus that are off for every example
@@ -33,8 +35,8 @@ FACTOR = 1000  # by which a gradient may shrink or grow from the last layer to t
 HUGE = 1e6  # a gradient that is too large wherever it is
 SOLVED = 0.02  # a loss under this is a success, and small gradients are to be expected
 
-LOSSES = (ops.POWER, ops.LOG, LOGSUMEXP, CROSS_ENTROPY, ops.ABS)
-UNSCALED = (ops.ADD, ops.SUB, ops.NEG, RESHAPE, TRANSPOSE, INDEX)
+LOSSES = (ops.POWER, ops.LOG, LOGSUMEXP, LOG_SOFTMAX, CROSS_ENTROPY, ops.ABS)
+UNSCALED = (ops.ADD, ops.SUB, ops.NEG)
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +91,7 @@ class _Exam:
         self.unused = [x for x in dict.fromkeys(expected) if x not in present]
         self.names = find_names([*order, *self.unused])
         self.grads = backpropagate(order)
-        is_loss = any(_op(x) in LOSSES or _is_hinge(x) for x in order)
+        is_loss = any(_op(x) in LOSSES or isinstance(x.op, Loss) or _is_hinge(x) for x in order)
         self.solved = is_loss and 0 <= self.y.item() < SOLVED
         # A node's stage counts the ops before it that can scale a gradient. All the scalars of
         # one layer are at one stage, however long the sums that lead to them.
@@ -261,7 +263,8 @@ def _numbers(nodes: Iterable[Value]) -> list[Any]:
 
 def _scales(node: Value) -> bool:
     """Can this node's op make a gradient larger or smaller?"""
-    passes_on = _op(node) in UNSCALED or isinstance(node.op, Join | Reduction)
+    moves = isinstance(node.op, Linear) and len(node.inputs) == 1
+    passes_on = moves or _op(node) in UNSCALED or isinstance(node.op, Join | Reduction)
     return bool(node.needs_grad and node.inputs) and not passes_on
 
 

@@ -41,11 +41,12 @@ TARGETS = {
     "torch": ("import torch", "torch", "torch.tensor"),
     "jax": ("import jax\nimport jax.numpy as jnp", "jnp", "jnp.array"),
 }
-RESERVED = {"f", "np", "torch", "jax", "jnp", "scatter", "float", "slice"}
+RESERVED = {"f", "np", "torch", "jax", "jnp", "math", "scatter", "float", "slice"}
 
 
 class CodePrinter(Printer):
     regrouping = ()  # floats round, so a + (b + c) is not (a + b) + c
+    uses_labels = False
 
     def __init__(self, target: str) -> None:
         self.target = target
@@ -131,15 +132,18 @@ class CodePrinter(Printer):
     def template(self, op: Any) -> str:
         if is_short(op):
             return str(op.short["export"])
-        if op.base is INDEX and self.target == "torch" and _differs_in_torch(op.params["key"]):
+        if op.fn is INDEX.fn and self.target == "torch" and _differs_in_torch(op.params["key"]):
             return "torch.take({0}, {places})"
-        if isinstance(op.export, str):
-            return op.export
-        return str(op.export.get(self.target, op.export.get("", "")))
+        export = op.export(**op.params) if callable(op.export) else op.export
+        if isinstance(export, str):
+            return export
+        return str(export.get(self.target, export.get("", "")))
 
     def fill(self, template: str, node: Value, args: Sequence[Term]) -> Term:
         if template.startswith("scatter("):
             self.helpers.add(re.sub(r": (Data|Any|Shape)| -> Data", "", inspect.getsource(scatter)))
+        if "math." in template and "import math" not in self.imports:
+            self.imports = f"import math\n\n{self.imports}"
         return super().fill(template, node, args)
 
     def call(self, node: Value, args: Sequence[Term]) -> Term:

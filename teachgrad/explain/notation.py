@@ -11,7 +11,7 @@ from .. import text
 from ..engine import Value, ops
 from ..engine.op import Op, Reduction
 from ..engine.sweeps import topological_order
-from ..engine.tensor_ops import INDEX
+from ..engine.tensor_ops import INDEX, TRANSPOSE, Join
 from . import latex
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)  # from loosest binding to tightest
@@ -63,12 +63,14 @@ class Printer:
     """Writes ops on terms, with brackets only where they are needed."""
 
     regrouping: Sequence[str] = ("+", "*", "**")  # a + (b + c) needs no brackets
+    uses_labels = True  # a part of a rule that has a label is written as that
 
     def expression(self, result: Value, leaf: Callable[[Value], Term]) -> Term:
         """A small graph as one expression."""
         terms: dict[Value, Term] = {}
         for x in topological_order(result):
-            terms[x] = self.apply(x, [terms[i] for i in x.inputs]) if x.op else leaf(x)
+            whole = not x.op or (x.label and self.uses_labels)
+            terms[x] = leaf(x) if whole else self.apply(x, [terms[i] for i in x.inputs])
         return terms[result]
 
     def apply(self, node: Value, args: Sequence[Term]) -> Term:
@@ -120,7 +122,7 @@ class Printer:
     # What differs between people and programs.
 
     def template(self, op: Any) -> str:
-        return str(op.short["notation"] if is_short(op) else op.notation)
+        return str(op.short["notation"] if is_short(op) or _flips_matrices(op) else op.notation)
 
     def spaced(self, symbol: str) -> str:
         return symbol if symbol == "**" else f" {OPERATORS[symbol][0]} "
@@ -142,12 +144,15 @@ class Printer:
         return Term(name + inside.text, rf"\operatorname{{{latex.escape(name)}}}{inside.latex}")
 
     def _settings(self, node: Value) -> list[str]:
-        settings = {name: self.setting(name, node) for name in node.op.params}
+        usual = getattr(node.op.fn, "__kwdefaults__", None) or {}
+        given = [k for k, x in node.op.params.items() if k not in usual or usual[k] != x]
+        settings = {name: self.setting(name, node) for name in given}
         if "key" in settings:
             settings["key"] = f"[{settings['key']}]"
         if isinstance(axis := node.op.params.get("axis"), tuple) and len(axis) == 1:
             settings["axis"] = str(axis[0])
-        if axis == 0 or (isinstance(node.op, Reduction) and not node.shape):
+        merges_all = isinstance(node.op, Reduction) and not node.shape
+        if merges_all or (isinstance(node.op, Join) and axis == 0):
             del settings["axis"]
         return [f"{name}={words}" for name, words in settings.items() if words != "False"]
 
@@ -164,6 +169,12 @@ def is_short(op: Op) -> bool:
     return bool(op.short) and all(op.short.get(key) == x for key, x in op.params.items())
 
 
+def _flips_matrices(op: Op) -> bool:
+    """Does it transpose each matrix in a batch?"""
+    n = len(op.params["axes"]) if op.base is TRANSPOSE else 0
+    return n > 2 and op.params["axes"] == (*range(n - 2), n - 1, n - 2)
+
+
 def sign(op: Op) -> str:
     """What goes in an op's circle."""
     if is_operator(op) and op is not ops.NEG:
@@ -171,7 +182,7 @@ def sign(op: Op) -> str:
     if op.base is INDEX:
         key = subscript(op.params["key"])
         return key if len(key) <= 12 else "pick"
-    return op.name
+    return op.symbol if op.built_in and not is_operator(op) else op.name
 
 
 def subscript(key: tuple[Any, ...], array: Callable[[Any], str] | None = None) -> str:

@@ -1,18 +1,34 @@
-"""Softmax, and the losses."""
+"""The losses. Each is one op, and gives the mean over the examples."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..engine.functions import exp, mean, stop_gradient, sum
+from ..engine import Value, ops
+from ..engine.functions import mean
 from ..engine.op import Reduction
-from ..engine.support.arguments import Axis, as_operand
-from ..engine.support.data import Data, Operand, Shape, as_data, at_index, shape_of
+from ..engine.support.arguments import as_operand
+from ..engine.support.data import Data, Operand, Shape, at_index, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.tensor_ops import count
-from ..engine.value import method
-from .reductions import logsumexp, max, shares
+from ..engine.support.fused import Loss, called, run
+from .reductions import logsumexp, sum_along
+from .softmax import LOG_SOFTMAX, SOFTMAX, log_softmax
+
+ROUNDING = 0.02  # how far from 1 a row of probabilities may add up to, as 0.33, 0.33, 0.33 does
+
+MSE = Loss(
+    "mse",
+    lambda pred, target: np.square(pred - target).mean(),
+    lambda pred, target: 2 * (pred - target) / pred.size,
+    lambda pred, target: 2 * (target - pred) / pred.size,
+    parts=lambda pred, target: mean(((pred - target).named("error") ** 2).named("square")),
+)
+
+
+def _rows(x: Operand) -> int:
+    return prod(x.shape[:-1])
 
 
 def _cross_entropy(x: Data, axis: Shape, keepdims: bool, target: Data) -> Data:
@@ -21,16 +37,13 @@ def _cross_entropy(x: Data, axis: Shape, keepdims: bool, target: Data) -> Data:
     return losses.sum() / losses.size
 
 
-def _softmax_less_target(x: Operand, out: Operand, axis: Shape, target: Data) -> Operand:
-    softmax = shares(np.exp(x - x.max(-1, keepdims=True)), (-1,))
-    return (softmax - target) / count(x, axis[:-1])
-
-
 # `target` is true at the right class of each row.
 CROSS_ENTROPY = Reduction(
     "cross_entropy",
     _cross_entropy,
-    _softmax_less_target,
+    lambda x, out, axis, target: (
+        (run(SOFTMAX, x, axis=-1) - called("one_hot(labels)", target, x)) / _rows(x)
+    ),
     parts=lambda x, axis, keepdims, target: mean(logsumexp(x) - x[target].reshape(x.shape[:-1])),
     notation="cross_entropy({all}, labels)",
     export={
@@ -39,46 +52,115 @@ CROSS_ENTROPY = Reduction(
         "jax": "(jax.nn.logsumexp({0}, -1).mean() - {tight[0]}[{target}].mean())",
     },
 )
+# The same for rows of probabilities, which may have a gradient of their own.
+SOFT_CROSS_ENTROPY = Loss(
+    "soft_cross_entropy",
+    lambda x, p: -(p * LOG_SOFTMAX.fn(x)).sum() / _rows(x),
+    lambda x, p: (run(SOFTMAX, x, axis=-1) * sum_along(p, -1) - p) / _rows(x),
+    lambda x, p: -run(LOG_SOFTMAX, x, axis=-1) / _rows(x),
+    symbol="cross_entropy",
+    parts=lambda x, p: -mean((p * log_softmax(x)).sum(-1)),
+    notation="cross_entropy({all})",
+)
+
+
+def _binary_parts(z: Value, target: Value) -> Operand:
+    both = np.stack([np.zeros(z.shape), z])  # the scores of class 0 and of class 1
+    return mean(logsumexp(both, 0) - z * target)
+
+
+BINARY_CROSS_ENTROPY = Loss(
+    "binary_cross_entropy_with_logits",
+    lambda z, target: (np.logaddexp(0, z) - z * target).mean(),
+    lambda z, target: (ops.SIGMOID(z) - target) / z.size,
+    lambda z, target: -z / z.size,
+    symbol="binary_cross_entropy",
+    parts=_binary_parts,
+    export={"torch": "torch.nn.functional.binary_cross_entropy_with_logits({all})"},
+)
 add_to_table(globals())
-
-
-@method
-def softmax(x: Operand, axis: Axis = -1) -> Operand:
-    """Turn scores into probabilities that add up to 1 along an axis."""
-    x = as_operand(x)
-    # Taking the largest score from all of them changes nothing, and exp cannot overflow.
-    weights = exp(x - stop_gradient(max(x, axis, keepdims=True)))
-    return weights / sum(weights, axis, keepdims=True)
 
 
 def mse(pred: Operand, target: Operand) -> Operand:
     """The mean squared error."""
     pred, target = as_operand(pred), as_operand(target)
-    if shape_of(target) not in (shape_of(pred), ()):
-        raise ShapeError(
-            f"mse cannot take shape {shape_of(pred)} and {shape_of(target)}: it would compare "
-            "predictions with the wrong targets. Reshape one to match the other."
+    if shape_of(target):
+        _require_same_shape("mse", pred, target)
+    return MSE(pred, target)
+
+
+def binary_cross_entropy_with_logits(logits: Operand, target: Operand) -> Operand:
+    """The mean of -log of the chance that sigmoid(logit) gives to the target, which is 0 or 1."""
+    logits, target = as_operand(logits), as_operand(target)
+    _require_same_shape("binary_cross_entropy_with_logits", logits, target)
+    if (numbers := _fixed(target)) is not None and np.any(bad := (numbers < 0) | (numbers > 1)):
+        raise ValueError(
+            f"The target {np.extract(bad, numbers)[0]:g}{at_index(bad)} is not from 0 to 1. Give "
+            "the scores first. For labels of -1 and 1, pass (labels + 1) / 2."
         )
-    return mean((pred - target) ** 2)
+    return BINARY_CROSS_ENTROPY(logits, target)
 
 
 def cross_entropy(logits: Operand, labels: Any) -> Operand:
-    """The mean of -log(softmax(logits)[label]). Labels are class numbers, counted from 0."""
-    logits, labels = as_operand(logits), as_data(labels)
+    """The mean of -log(softmax(logits)[label]). The classes lie along the last axis.
+
+    Labels are class numbers, counted from 0, or rows of probabilities, such as one-hot rows.
+    """
+    logits, labels = as_operand(logits), as_operand(labels)
     shape = shape_of(logits)
-    if not shape or shape_of(labels) != shape[:-1]:
+    if not shape or shape_of(labels) not in (shape[:-1], shape):
         raise ShapeError(
-            f"cross_entropy cannot take shape {shape} and {shape_of(labels)}: give a row of "
-            "scores and one class number (not a one-hot row) for each example."
+            f"cross_entropy cannot take shape {shape} and {shape_of(labels)}. The scores have "
+            "axes (examples, classes). For each example give one class number, or one row of "
+            "probabilities."
         )
-    target = np.equal.outer(labels, np.arange(shape[-1]))
+    if shape_of(labels) == shape:
+        _require_probabilities(labels)
+        target = None if isinstance(labels, Value) else labels == 1
+        if target is None or not np.array_equal(target, labels):
+            return SOFT_CROSS_ENTROPY(logits, labels)
+    else:
+        target = _one_hot(labels, shape[-1])
+    every_axis = tuple(range(len(shape)))
+    return CROSS_ENTROPY.using(axis=every_axis, keepdims=False, target=target)(logits)
+
+
+def _one_hot(labels: Operand, classes: int) -> Data:
+    if isinstance(labels, Value):
+        raise TypeError("Class numbers are plain numbers, not a Value. Pass its .data.")
+    target = np.equal.outer(labels, np.arange(classes))
     if np.count_nonzero(target) < np.size(labels):
         bad = ~target.any(-1)
         label = np.extract(bad, labels)[0]
         fault = "out of range" if np.floor(label) == label else "not a whole number"
         raise ValueError(
-            f"The label {label:g}{at_index(bad)} is {fault}. With {shape[-1]} classes, "
-            f"labels are whole numbers from 0 to {shape[-1] - 1}."
+            f"The label {label:g}{at_index(bad)} is {fault}. With {classes} classes, "
+            f"labels are whole numbers from 0 to {classes - 1}."
         )
-    every_axis = tuple(range(len(shape)))
-    return CROSS_ENTROPY.using(axis=every_axis, keepdims=False, target=target)(logits)
+    return target
+
+
+def _fixed(target: Operand) -> Data | None:
+    """The numbers to check. A target that has a gradient is free to move, so it has none."""
+    if isinstance(target, Value):
+        return None if target.needs_grad else target.numbers
+    return target
+
+
+def _require_probabilities(rows: Operand) -> None:
+    if (p := _fixed(rows)) is None:
+        return
+    if np.any(bad := (p < 0).any(-1) | (abs(p.sum(-1) - 1) > ROUNDING)):
+        raise ValueError(
+            "Labels in the shape of the scores are rows of probabilities, but the row"
+            f"{at_index(bad)} is not: each number must be 0 or more, and they must add up to 1. "
+            "For class numbers, give one for each row of scores."
+        )
+
+
+def _require_same_shape(name: str, pred: Operand, target: Operand) -> None:
+    if shape_of(target) != shape_of(pred):
+        raise ShapeError(
+            f"{name} cannot take shape {shape_of(pred)} and {shape_of(target)}: it would compare "
+            "predictions with the wrong targets. Reshape one to match the other."
+        )

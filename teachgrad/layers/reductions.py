@@ -1,17 +1,22 @@
 """Ops that merge the elements along some axes, beyond the engine's sum and mean."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from ..engine import ops
-from ..engine.op import Reduction
+from ..engine.op import Reduction, reshaped
 from ..engine.support import arguments
 from ..engine.support.arguments import Axis
 from ..engine.support.branches import where
-from ..engine.support.data import Data, Operand, Shape, numpy_style
+from ..engine.support.corners import NONZERO
+from ..engine.support.data import Data, Operand, Shape, numpy_style, shape_of
 from ..engine.support.declaration import add_to_table, stands_for
-from ..engine.tensor_ops import count
+from ..engine.support.errors import ShapeError
+from ..engine.support.fused import called, run
+from ..engine.support.torch_habits import takes_dim
+from ..engine.tensor_ops import SUM, count
 from ..engine.value import Value, method
 
 
@@ -20,32 +25,191 @@ def shares(weights: Operand, axis: Shape) -> Operand:
     return weights / numpy_style(weights).sum(axis, keepdims=True)
 
 
-def _max_parts(x: Value, axis: Shape, keepdims: bool) -> Operand:
+def sum_along(x: Operand, axis: int | Shape) -> Operand:
+    """A sum that broadcasts against x."""
+    return x.sum(axis, keepdims=np.size(axis) < x.ndim)
+
+
+def mean_along(x: Operand, axis: int | Shape) -> Operand:
+    return x.mean(axis, keepdims=np.size(axis) < x.ndim)
+
+
+def _rows(x: Operand, axis: Shape, keepdims: bool) -> Operand:
+    """The elements that merge, along a new first axis. Each row has the shape of the result."""
     rest = [k for k in range(x.ndim) if k not in axis]
     shape = [1 if k in axis else n for k, n in enumerate(x.shape) if keepdims or k in rest]
-    rows = x.transpose((*axis, *rest)).reshape(count(x, axis), *shape)
-    top = reduce(ops.MAXIMUM, rows)
-    if len(rows) <= 2 or not x.needs_grad:
-        return top
-    wins = rows == top  # a chain of `maximum` would not share a three-way tie equally
-    return where(wins, rows, 0).sum(0) / wins.sum(0)
+    return reshaped(_permuted(x, (*axis, *rest)), (count(x, axis), *shape))
 
 
-MAX = Reduction(
-    "max",
-    np.maximum.reduce,
-    lambda x, out, axis: shares(ops.EQ(x, out), axis),
-    parts=_max_parts,
-    # torch.max would not share a tie.
-    export={"": "{m}.max({0}{along})", "torch": "torch.amax({0}{along})"},
+def _permuted(x: Operand, axes: Shape) -> Operand:
+    return x if axes == tuple(range(x.ndim)) else x.transpose(axes)
+
+
+def _extreme(name: str, of_two: Any) -> Reduction:
+    def parts(x: Value, axis: Shape, keepdims: bool) -> Operand:
+        rows = _rows(x, axis, keepdims)
+        top = reduce(of_two, rows)
+        if len(rows) <= 2 or not x.needs_grad:
+            return top
+        wins = rows == top  # a chain of `maximum` would not share a three-way tie equally
+        return where(wins, rows, 0).sum(0) / wins.sum(0)
+
+    call = name + "({0}{along})"
+    return Reduction(
+        name,
+        of_two.fn.reduce,
+        lambda x, out, axis: shares(ops.EQ(x, out), axis),
+        parts=parts,
+        export={"": "{m}." + call, "torch": "torch.a" + call},  # torch.max would not share a tie
+    )
+
+
+MAX, MIN = _extreme("max", ops.MAXIMUM), _extreme("min", ops.MINIMUM)
+
+
+@method
+@stands_for(np.max, np.amax)
+def max(x: Operand, axis: Axis = None, keepdims: bool = False) -> Operand:
+    """The largest element. Ties share the gradient equally."""
+    return arguments.reduce(MAX, x, axis, keepdims)
+
+
+@method
+@stands_for(np.min, np.amin)
+def min(x: Operand, axis: Axis = None, keepdims: bool = False) -> Operand:
+    """The smallest element. Ties share the gradient equally."""
+    return arguments.reduce(MIN, x, axis, keepdims)
+
+
+def _products_before(rows: Operand) -> Operand:
+    """For each row, the product of those before it. Each round doubles how far back it reaches."""
+
+    def shifted(x: Operand, by: int) -> Operand:
+        return np.concatenate([np.ones((by, *x.shape[1:])), x[:-by]])
+
+    products, reach = shifted(rows, 1), 1
+    while reach < len(rows) - 1:
+        products, reach = products * shifted(products, reach), 2 * reach
+    return products
+
+
+def _product_of_the_others(x: Operand, out: Operand, axis: Shape) -> Operand:
+    """out / x would fail at a zero."""
+    if count(x, axis) <= 1:
+        return np.ones(shape_of(x))[()]
+    rows, order = _rows(x, axis, False), (*axis, *(k for k in range(x.ndim) if k not in axis))
+    others = _products_before(rows) * _products_before(rows[::-1])[::-1]
+    others = reshaped(others, tuple(x.shape[k] for k in order))
+    return called("product of the others", _permuted(others, tuple(np.argsort(order).tolist())), x)
+
+
+def _prod_parts(x: Value, axis: Shape, keepdims: bool) -> Operand:
+    rows = _rows(x, axis, keepdims)
+    while len(rows) > 4:
+        half = len(rows) // 2
+        pairs = rows[:half] * rows[half : 2 * half]
+        rows = np.concatenate([pairs, rows[-1:]]) if len(rows) % 2 else pairs
+    return reduce(ops.MUL, rows) if len(rows) else rows.sum(0) + 1
+
+
+PROD = Reduction(
+    "prod",
+    np.multiply.reduce,
+    _product_of_the_others,
+    parts=_prod_parts,
+    export=lambda axis, keepdims: {
+        "jax": "jnp.prod({0}{along})",
+        "torch": "torch.prod({0}{along})" if len(axis) == 1 else "",
+    },
 )
 
 
 @method
-@stands_for(np.max)
-def max(x: Operand, axis: Axis = None, keepdims: bool = False) -> Operand:
-    """The largest element. Ties share the gradient equally."""
-    return arguments.reduce(MAX, x, axis, keepdims)
+@stands_for(np.prod)
+def prod(x: Operand, axis: Axis = None, keepdims: bool = False) -> Operand:
+    """The product of all elements, or along an axis."""
+    return arguments.reduce(PROD, x, axis, keepdims)
+
+
+def _var(x: Data, axis: Shape, keepdims: bool, *, ddof: int = 0) -> Data:
+    # With one element taken from all, equal elements give exactly 0, and not a rounding error.
+    first = x[tuple(slice(1 if k in axis else None) for k in range(x.ndim))]
+    return np.var(x - first, axis, ddof=ddof, keepdims=keepdims)
+
+
+def _root(x: Value) -> Operand:
+    """sqrt, with a derivative of 0 at 0. There std and norm have a corner, as abs has."""
+    return where(x > 0, ops.SQRT(x), 0)
+
+
+VAR = Reduction(
+    "var",
+    _var,
+    lambda x, out, axis, ddof: 2 * (x - mean_along(x, axis)) / (count(x, axis) - ddof),
+    parts=lambda x, axis, keepdims, ddof: (
+        ((x - mean_along(x, axis)) ** 2).sum(axis, keepdims) / (count(x, axis) - ddof)
+    ),
+    export={
+        "": "{m}.var({0}{along}, ddof={ddof})",
+        "torch": "torch.var({0}{along}, correction={ddof})",
+    },
+)
+STD = Reduction(
+    "std",
+    lambda x, axis, keepdims, *, ddof=0: np.sqrt(_var(x, axis, keepdims, ddof=ddof)),
+    lambda x, out, axis, ddof: (
+        (x - mean_along(x, axis)) / ((count(x, axis) - ddof) * run(NONZERO, out, out))
+    ),
+    parts=lambda x, axis, keepdims, ddof: _root(x.var(axis, keepdims=keepdims, ddof=ddof)),
+    export={"torch": "torch.std({0}{along}, correction={ddof})"},
+)
+NORM = Reduction(
+    "norm",
+    lambda x, axis, keepdims: np.sqrt(np.add.reduce(x * x, axis, keepdims=keepdims)),
+    lambda x, out, axis: x / run(NONZERO, out, out),
+    parts=lambda x, axis, keepdims: _root((x**2).sum(axis, keepdims)),
+    export={"torch": "torch.linalg.vector_norm({0}{along})"},
+)
+
+
+def _spread(op: Reduction, x: Operand, axis: Axis, keepdims: bool, ddof: int) -> Operand:
+    x = arguments.as_operand(x)
+    axes = arguments.axes(op.name, axis, shape_of(x))
+    if ddof not in range(count(x, axes)):
+        raise ShapeError(
+            f"{op.name} divides by n - ddof, and here n is {count(x, axes)} and ddof is {ddof!r}. "
+            "Give a whole number from 0 to n - 1 as ddof."
+        )
+    return op.using(axis=axes, keepdims=bool(keepdims), ddof=int(ddof))(x)
+
+
+@method
+@stands_for(np.var)
+def var(x: Operand, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> Operand:
+    """The mean squared distance from the mean. With `ddof=1` it divides by n - 1, not n."""
+    return _spread(VAR, x, axis, keepdims, ddof)
+
+
+@method
+@stands_for(np.std)
+def std(x: Operand, axis: Axis = None, *, keepdims: bool = False, ddof: int = 0) -> Operand:
+    """The square root of `var`. Where all the elements are equal, the derivative is 0."""
+    return _spread(STD, x, axis, keepdims, ddof)
+
+
+@method
+@stands_for(np.linalg.norm)
+def norm(x: Operand, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Operand:
+    """The length: the square root of the sum of squares. At 0 the derivative is 0."""
+    of_vector = len(arguments.axes("norm", axis, shape_of(x))) == 1
+    if ord in (None, 2 if of_vector else "fro"):
+        return arguments.reduce(NORM, x, axis, keepdims)
+    if of_vector and ord in (1, np.inf):
+        return arguments.reduce(SUM if ord == 1 else MAX, abs(x), axis, keepdims)
+    raise ValueError(
+        f"norm cannot take ord={ord!r} here. It takes 1, 2 or np.inf for a vector, and 'fro' for "
+        "a matrix. Write another one out, as in (abs(x) ** 3).sum() ** (1 / 3)."
+    )
 
 
 def _logsumexp(x: Data, axis: Shape, keepdims: bool) -> Data:
@@ -75,6 +239,7 @@ LOGSUMEXP = Reduction(
 
 
 @method
+@takes_dim
 def logsumexp(x: Operand, axis: Axis = -1, keepdims: bool = False) -> Operand:
     """log(sum(exp(x))), safe from overflow."""
     return arguments.reduce(LOGSUMEXP, x, axis, keepdims)

@@ -159,6 +159,8 @@ def _untransposed(e: Arrow) -> Data:
 
 def _diagonal(e: Arrow) -> Data:
     """Softmax ends in exp(x) / sum(exp(x)). Here each element feels only its own share."""
+    if e.op == "softmax":
+        return e.upstream * e.out * (1 - e.out)
     if e.op != "div":
         return None
     top, bottom = e.node.inputs

@@ -24,7 +24,7 @@ from teachgrad import Value
         (np.asarray, r"\.data"),
         (lambda x: np.sum([x, x]), "tg.stack"),
         (np.arctan, "np.arctan"),
-        (np.linalg.norm, "np.norm"),
+        (np.linalg.det, "np.det"),
         (lambda x: np.ones(2).__iadd__(x), "a = a \\+ x"),
     ],
 )

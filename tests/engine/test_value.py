@@ -214,7 +214,7 @@ def test_what_converts(data, expected):
         (lambda: tg.cross_entropy(Value([[1, 2]]), [2]), ValueError, "out of range"),
         (lambda: tg.cross_entropy(Value([[1, 2]]), [-1]), ValueError, "out of range"),
         (lambda: tg.cross_entropy(Value([[1, 2]]), [0.5]), ValueError, "not a whole number"),
-        (lambda: tg.cross_entropy(Value([[1, 2]]), [[0, 1]]), tg.ShapeError, "one-hot"),
+        (lambda: tg.cross_entropy(Value([[1, 2]]), [0, 1]), tg.ShapeError, "examples, classes"),
         (lambda: tg.gradients(3.0, Value(1)), TypeError, "Expected a Value"),
         (lambda: tg.gradients(Value(1), tg.const(1)), ValueError, "constant has no gradient"),
     ],

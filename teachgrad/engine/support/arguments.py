@@ -1,5 +1,6 @@
 """Users' axes, shapes and indices in the one form that ops take, or a clear error."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -49,7 +50,17 @@ def sizes(args: tuple[Any, ...]) -> Shape:
 def permutation(args: tuple[Any, ...], shape: Shape) -> Shape:
     if not args or args[0] is None:
         return tuple(range(len(shape)))[::-1]
-    return axes("transpose", _spread(args), shape)
+    order = axes("transpose", _spread(args), shape)
+    if len(args) == 2 < len(shape):  # PyTorch's way to swap two axes
+        a, b = order
+        return tuple({a: b, b: a}.get(k, k) for k in range(len(shape)))
+    if len(args) == 2 and order == (0, 1):
+        warnings.warn(
+            f"transpose{args} leaves a matrix as it is: as in NumPy, it lists the axes in their "
+            "new order. To swap them as PyTorch does, write x.T or x.swapaxes(-2, -1).",
+            stacklevel=4,
+        )
+    return order
 
 
 def _spread(args: tuple[Any, ...]) -> Shape:

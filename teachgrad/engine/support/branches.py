@@ -17,6 +17,7 @@ from .copying import copy_graph, copy_node
 from .data import Operand, is_finite, numpy_style, shape_of
 from .declaration import add_to_table, stands_for
 from .edges import Read, read_nodes
+from .fused import Fused
 
 HARMLESS = 0.5  # log, sqrt, division and powers all have a finite slope here
 
@@ -87,6 +88,8 @@ def _used(node: Value, i: int, mask: Operand, read: Read) -> Operand:
         return broadcast(op.keep_axes(mask, x), x.shape)
     if isinstance(op, Join):
         return op.vjp(i, mask, (), None)
+    if isinstance(op, Fused) and "axis" in op.params:  # it mixes elements along that axis alone
+        return broadcast(ops.NE(np.sum(mask, op.params["axis"], keepdims=True), 0.0), x.shape)
     if isinstance(op, Linear) and op.built_in:  # none of these subtracts, so nothing cancels
         ones = [np.ones(arg.shape) for arg in node.inputs]
         return ops.NE(op.vjp(i, numpy_style(mask), ones, None), 0.0)

@@ -11,6 +11,7 @@ from . import failures
 from .data import Data, Operand, borrow, freeze, is_finite, numpy_style, shape_of
 from .errors import ShapeError
 from .modes import nonfinite_allowed
+from .torch_habits import takes_dim
 from .user_ops import Counted, counting, is_pure
 
 Rule = Callable[..., Operand]
@@ -35,7 +36,7 @@ class Declaration:
         symbol: str = "",
         needs: str = "",
         notation: str = "",
-        export: str | Mapping[str, str] = "",
+        export: str | Mapping[str, str] | Callable[..., Mapping[str, str]] = "",
         short: Mapping[str, Any] | None = None,
         parts: Rule | None = None,
         linear: bool = False,
@@ -44,9 +45,11 @@ class Declaration:
 
         symbol    Python's operator for it, if it has one.
         needs     Its domain, to end the sentence "log needs …".
-        notation  A template for people to read. By default it is a call with its settings.
+        notation  A template for people to read. By default it is a call, with the settings that
+                  differ from the keyword defaults of `fn`.
         export    A template of code, or one for each of "numpy", "torch" and "jax", with "" for
-                  the rest. By default it is its `parts`, else that library's function of its name.
+                  the rest, or a function from the settings to those. By default it is its `parts`,
+                  else that library's function of its name.
         short     Some settings, with the `notation` and `export` to use when the op has those.
         parts     The same function, built from simpler ops. It takes Values and the settings.
         linear    True if `fn` only adds up elements. `expand` then runs it on scalar Values.
@@ -157,9 +160,13 @@ def add_to_table(scope: Mapping[str, Any]) -> None:
 
 
 def stands_for(*namesakes: Any) -> Callable[[Function], Function]:
-    """A decorator: these functions of NumPy's, given a Value, call the one below."""
+    """A decorator: these functions of NumPy's, given a Value, call the one below.
+
+    The function then also takes PyTorch's names for NumPy's keywords.
+    """
 
     def note(f: Function) -> Function:
+        f = takes_dim(f)
         NUMPY.update(dict.fromkeys(namesakes, f))
         return f
 

@@ -13,7 +13,7 @@ import numpy as np
 from .. import ops, sweeps
 from ..op import Op
 from ..value import Value, as_value
-from . import backprop, checks, copying, fast
+from . import backprop, checks, copying, fast, torch_habits
 from .data import numpy_style
 from .declaration import NUMPY
 from .errors import ShapeError, TeachgradError
@@ -28,7 +28,7 @@ NUMPY[np.size] = lambda x, axis=None: np.size(x.numbers, axis)
 def _refuse(name: str) -> NoReturn:
     raise TypeError(
         f"np.{name} cannot take a Value: the gradient would be lost. Build it from tg functions "
-        "and operators (@ for a dot product), declare it with tg.Elementwise, or pass .data."
+        "and operators, declare it with tg.Elementwise, or pass .data."
     )
 
 
@@ -213,7 +213,7 @@ NUMPY[np.bitwise_and], NUMPY[np.bitwise_or] = Habits.__and__, Habits.__or__
 
 def install() -> None:
     own = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__"}
-    for name, member in vars(Habits).items():
+    for name, member in (vars(Habits) | torch_habits.MEMBERS).items():
         if name not in own | {"__static_attributes__"}:
             setattr(Value, name, member)
     fast.speed_up_operators()

@@ -13,6 +13,7 @@ from .data import Data, Shape, as_data, freeze, shape_of
 from .errors import ShapeError
 from .modes import open_groups
 from .signatures import Signatures
+from .torch_habits import Size
 
 NEVER = -1
 
@@ -147,7 +148,7 @@ class Storage(Signatures):
 
     @property
     def size(self) -> int:
-        return prod(self.shape)
+        return Size(prod(self.shape))
 
     def item(self) -> float:
         """The one number in this Value, as a plain float with no graph behind it."""

@@ -49,7 +49,8 @@ def is_pure(f: Any, depth: int = 3) -> bool:
         return bool(f.pure)
     f = inspect.unwrap(f) if callable(f) else f
     home = str(getattr(f, "__module__", "")).split(".")
-    if home[0] in ("numpy", "math", "_operator") or home[:2] == ["teachgrad", "engine"]:
+    ours = home[:2] in (["teachgrad", "engine"], ["teachgrad", "layers"])
+    if ours or home[0] in ("numpy", "math", "_operator"):
         return isinstance(getattr(f, "__self__", None), ModuleType | None) and "random" not in home
     if not isinstance(f, FunctionType) or not depth:
         return False

@@ -1,0 +1,53 @@
+"""Kinds of op for larger functions, such as softmax, whose rule is shorter than their parts'."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..op import Args, Op, unbroadcast
+from ..value import Value, const, holds_values, record
+from .data import Operand, numpy_style, shape_of
+from .declaration import Rule
+
+
+class Fused(Op):
+    """An op in which any element of the result may depend on any element of an input.
+
+    Each rule is a whole vjp, `rule(upstream, out, *inputs, **settings)`. Each of the `tangents`
+    is a whole jvp, and takes a tangent in place of `upstream`. Later inputs may be optional.
+    """
+
+    def __init__(
+        self, name: str, fn: Rule, *rules: Rule, tangents: Sequence[Rule], **facts: Any
+    ) -> None:
+        super().__init__(name, fn, *rules, **facts)
+        self.tangents = tangents
+
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
+        return self.rules[i](numpy_style(upstream), out, *args, **self.params)
+
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
+        return self.tangents[i](numpy_style(tangent), out, *args, **self.params)
+
+
+class Loss(Op):
+    """An op that merges its inputs into one number. A rule is each element's local derivative."""
+
+    def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
+        return unbroadcast(upstream * self.rules[i](*args), shape_of(args[i]))
+
+    def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
+        return numpy_style(tangent * self.rules[i](*args)).sum()
+
+
+def run(op: Op, *operands: Operand, **settings: Any) -> Operand:
+    """Call an op inside a rule. On numbers it skips the copy and the checks that users get."""
+    if holds_values(operands):
+        return record(op.using(**settings) if settings else op, operands)
+    return op.fn(*operands, **settings)
+
+
+def called(words: str, x: Operand, like: Operand) -> Operand:
+    """Part of a rule, with the words to print for it. `like` tells if the rule is on Values."""
+    if not isinstance(like, Value):
+        return x
+    return (x if isinstance(x, Value) else const(x)).named(words)

@@ -1,0 +1,94 @@
+"""Attention: each query takes an average of the values, weighted by how well their keys match."""
+
+from math import sqrt
+
+import numpy as np
+
+from ..engine.support.arguments import as_operand
+from ..engine.support.data import Operand, shape_of
+from ..engine.support.declaration import add_to_table
+from ..engine.support.errors import ShapeError
+from ..engine.support.fused import Fused, called, run
+from ..engine.tensor_ops import flip
+from .reductions import sum_along
+from .softmax import SOFTMAX, through_softmax
+
+
+def _scaled(x: Operand, q: Operand) -> Operand:
+    return x / sqrt(q.shape[-1])
+
+
+def _scores(q: Operand, k: Operand, causal: bool) -> Operand:
+    """A row for each query, and a column for each key."""
+    scores = _scaled(q @ flip(k), q)
+    if causal:
+        mask = np.where(np.tri(*scores.shape[-2:]), 0.0, -np.inf)
+        scores = scores + called("mask", mask, scores)
+    return scores
+
+
+def _weights(q: Operand, k: Operand, causal: bool) -> Operand:
+    return run(SOFTMAX, _scores(q, k, causal), axis=-1)
+
+
+def _parts(q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
+    return _scores(q, k, causal).named("scores").softmax().named("weights") @ v
+
+
+def _attention(q: Operand, k: Operand, v: Operand, *, causal: bool = False) -> Operand:
+    return _weights(q, k, causal) @ v
+
+
+def _at_scores(
+    g: Operand, out: Operand, q: Operand, k: Operand, v: Operand, causal: bool
+) -> Operand:
+    """The gradient of the scores: softmax's rule, with its sum over the keys already in `out`."""
+    return _weights(q, k, causal) * (g @ flip(v) - sum_along(g * out, -1))
+
+
+def _from_scores(tangent: Operand, q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
+    return through_softmax(_scaled(tangent, q), _weights(q, k, causal)) @ v
+
+
+ATTENTION = Fused(
+    "attention",
+    _attention,
+    lambda g, out, q, k, v, causal: _scaled(_at_scores(g, out, q, k, v, causal) @ k, q),
+    lambda g, out, q, k, v, causal: _scaled(flip(_at_scores(g, out, q, k, v, causal)) @ q, q),
+    lambda g, out, q, k, v, causal: flip(_weights(q, k, causal)) @ g,
+    tangents=[
+        lambda t, out, q, k, v, causal: _from_scores(t @ flip(k), q, k, v, causal),
+        lambda t, out, q, k, v, causal: _from_scores(q @ flip(t), q, k, v, causal),
+        lambda t, out, q, k, v, causal: _weights(q, k, causal) @ t,
+    ],
+    parts=_parts,
+    export={"torch": "torch.nn.functional.scaled_dot_product_attention({all}, is_causal={causal})"},
+)
+add_to_table(globals())
+
+
+def attention(q: Operand, k: Operand, v: Operand, causal: bool = False) -> Operand:
+    """softmax(q @ kᵀ / √width) @ v, on axes (…, length, width).
+
+    With `causal`, the query at each place sees only the keys up to that place.
+    """
+    q, k, v = map(as_operand, (q, k, v))
+    a, b, c = map(shape_of, (q, k, v))
+    if min(map(len, (a, b, c))) < 2:
+        fault = "each needs at least those two"
+    elif a[-1] != b[-1]:
+        fault = f"the queries have width {a[-1]} and the keys {b[-1]}, which must be equal"
+    elif b[-2] != c[-2]:
+        fault = f"there are {b[-2]} keys and {c[-2]} values, and each key needs one value"
+    elif not a[:-2] == b[:-2] == c[:-2]:
+        fault = "the axes before those, such as batch and head, must be the same in all three"
+    elif not isinstance(causal, bool | np.bool_):
+        raise TypeError(
+            "causal is True or False. For a mask of your own, write "
+            "tg.where(mask, scores, -np.inf).softmax() @ v."
+        )
+    else:
+        return ATTENTION.using(causal=bool(causal))(q, k, v)
+    raise ShapeError(
+        f"attention cannot take shape {a}, {b} and {c}. The axes are (…, length, width): {fault}."
+    )

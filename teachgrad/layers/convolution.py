@@ -1,0 +1,182 @@
+"""Convolution: each result is the sum of a window of the image times a kernel.
+
+Its two gradients are ops too. `add_to_windows` gives each window the kernel, times that window's
+upstream gradient. `sum_over_windows` adds up the windows, each times its upstream gradient.
+The three are each other's derivatives.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.op import Linear, Op, broadcast
+from ..engine.support.arguments import as_operand
+from ..engine.support.data import Data, Operand, Shape, shape_of
+from ..engine.support.declaration import add_to_table
+from ..engine.support.errors import ShapeError
+from ..engine.support.fused import Fused, run
+from .shapes import inside, pad
+from .windows import Pair, add_windows, as_pair, grid, places, require_fit, windows
+
+# On numbers, the batch is the last axis in memory. Small images then still copy in long runs.
+
+
+def _padded(shape: Shape, padding: Pair) -> Shape:
+    return *shape[:2], shape[2] + 2 * padding[0], shape[3] + 2 * padding[1]
+
+
+def _border(padding: Pair) -> tuple[Pair, ...]:
+    return (0, 0), (0, 0), (padding[0], padding[0]), (padding[1], padding[1])
+
+
+def _blank(shape: Shape) -> Data:
+    return np.zeros((*shape[1:], shape[0])).transpose(3, 0, 1, 2)
+
+
+def _by_channel(x: Data) -> Data:
+    return x.transpose(1, 2, 3, 0).reshape(x.shape[1], -1)
+
+
+def _columns(x: Data, size: Pair, stride: Pair, padding: Pair) -> Data:
+    """A matrix with one window in each column."""
+    image = _blank(_padded(x.shape, padding))
+    image[inside(_border(padding))] = x
+    columns = np.empty((x.shape[1], size[0] * size[1], *grid(image.shape, size, stride), len(x)))
+    source = image.transpose(1, 2, 3, 0)
+    for k, (down, across) in enumerate(places(image.shape, size, stride)):
+        columns[:, k] = source[:, down, across]
+    return columns.reshape(x.shape[1] * size[0] * size[1], -1)
+
+
+def _conv2d(
+    x: Data, weight: Data, bias: Data = None, *, stride: Pair = (1, 1), padding: Pair = (0, 0)
+) -> Data:
+    size = weight.shape[2:]
+    out = weight.reshape(len(weight), -1) @ _columns(x, size, stride, padding)
+    if bias is not None:
+        out += bias[:, None]
+    shape = len(weight), *grid(_padded(x.shape, padding), size, stride), len(x)
+    return out.reshape(shape).transpose(3, 0, 1, 2)
+
+
+def _add_to_windows(g: Data, weight: Data, shape: Shape, stride: Pair, padding: Pair) -> Data:
+    columns = weight.reshape(len(weight), -1).T @ _by_channel(g)
+    columns = columns.reshape(shape[1], weight[0, 0].size, *g.shape[2:], len(g))
+    image = _blank(_padded(shape, padding))
+    target = image.transpose(1, 2, 3, 0)
+    for k, (down, across) in enumerate(places(image.shape, weight.shape[2:], stride)):
+        target[:, down, across] += columns[:, k]
+    return image[inside(_border(padding))].copy("K")
+
+
+def _sum_over_windows(g: Data, x: Data, shape: Shape, stride: Pair, padding: Pair) -> Data:
+    return (_by_channel(g) @ _columns(x, (shape[2], shape[3]), stride, padding).T).reshape(shape)
+
+
+# The same three, from simpler ops.
+
+
+def _windows(x: Value, kernels: Shape, stride: Pair, padding: Pair) -> Operand:
+    return windows(pad(x, _border(padding)) if any(padding) else x, kernels[1:], stride)
+
+
+def _conv2d_parts(x: Value, weight: Value, bias: Value | None = None, **sliding: Pair) -> Operand:
+    out = _windows(x, weight.shape, **sliding) @ weight.flatten(1).T
+    return (out if bias is None else out + bias).transpose(0, 3, 1, 2)
+
+
+def _add_parts(g: Value, weight: Value, shape: Shape, stride: Pair, padding: Pair) -> Operand:
+    shares = g.transpose(0, 2, 3, 1) @ weight.flatten(1)
+    image = add_windows(shares, _padded(shape, padding), weight.shape[1:], stride)
+    return image[inside(_border(padding))] if any(padding) else image
+
+
+def _sum_parts(g: Value, x: Value, shape: Shape, **sliding: Pair) -> Operand:
+    rows = _windows(x, shape, **sliding).flatten(0, 2)
+    return (g.swapaxes(0, 1).flatten(1) @ rows).reshape(shape)
+
+
+CONV2D: Op = Fused(
+    "conv2d",
+    _conv2d,
+    lambda upstream, out, x, w, b=None, **s: run(ADD_TO_WINDOWS, upstream, w, shape=x.shape, **s),
+    lambda upstream, out, x, w, b=None, **s: run(SUM_OVER_WINDOWS, upstream, x, shape=w.shape, **s),
+    lambda upstream, out, x, w, b, **s: upstream.sum((0, 2, 3)),
+    tangents=[
+        lambda tangent, out, x, w, b=None, **s: run(CONV2D, tangent, w, **s),
+        lambda tangent, out, x, w, b=None, **s: run(CONV2D, x, tangent, **s),
+        lambda tangent, out, x, w, b, **s: broadcast(tangent.reshape(-1, 1, 1), out.shape),
+    ],
+    parts=_conv2d_parts,
+    export={"torch": "torch.nn.functional.conv2d({all}, stride={stride}, padding={padding})"},
+)
+ADD_TO_WINDOWS: Op = Linear(
+    "add_to_windows",
+    _add_to_windows,
+    lambda upstream, g, w, shape, **s: run(CONV2D, upstream, w, **s),
+    lambda upstream, g, w, shape, **s: run(SUM_OVER_WINDOWS, g, upstream, shape=w.shape, **s),
+    parts=_add_parts,
+    notation="add_to_windows({tight[0]} × {tight[1]})",
+)
+SUM_OVER_WINDOWS: Op = Linear(
+    "sum_over_windows",
+    _sum_over_windows,
+    lambda upstream, g, x, shape, **s: run(CONV2D, x, upstream, **s),
+    lambda upstream, g, x, shape, **s: run(ADD_TO_WINDOWS, g, upstream, shape=x.shape, **s),
+    parts=_sum_parts,
+    notation="sum_over_windows({tight[0]} × window({1}))",
+)
+add_to_table(globals())
+
+
+def conv2d(
+    x: Operand, weight: Operand, bias: Operand = None, stride: Any = 1, padding: Any = 0
+) -> Operand:
+    """Slide kernels over images. As in PyTorch, the kernels are not flipped.
+
+    x has axes (batch, channels, height, width), and may lack the first. `weight` has axes
+    (out channels, channels, height, width). `padding` may also be "same" or "valid".
+    """
+    x, weight = as_operand(x), as_operand(weight)
+    extra = [] if bias is None else [as_operand(bias)]
+    _require_axes(shape_of(x), shape_of(weight), *map(shape_of, extra))
+    size, stride = weight.shape[2:], as_pair("stride", stride)
+    padding = as_padding(padding, size, stride)
+    require_fit("conv2d", x.shape, size, padding)
+    op = CONV2D.using(stride=stride, padding=padding)
+    if x.ndim == 4:
+        return op(x, weight, *extra)
+    return op(np.expand_dims(x, 0), weight, *extra).squeeze(0)
+
+
+def as_padding(padding: Any, size: Pair, stride: Pair) -> Pair:
+    if not isinstance(padding, str) or padding not in ("same", "valid"):
+        return as_pair("padding", padding, least=0)
+    if padding == "valid":
+        return 0, 0
+    if stride != (1, 1) or not (size[0] % 2 and size[1] % 2):
+        raise ValueError(
+            'padding="same" needs a stride of 1 and a kernel of odd height and width. '
+            "Give a number, or pad the image yourself with tg.pad."
+        )
+    return size[0] // 2, size[1] // 2
+
+
+def _require_axes(x: Shape, weight: Shape, bias: Shape | None = None) -> None:
+    if len(x) not in (3, 4) or len(weight) != 4:
+        fault = "Give a missing axis size 1, as in images.reshape(-1, 1, 8, 8)"
+    elif x[-3] != weight[1]:
+        fault = f"The channels must match, but the images have {x[-3]} and the weight {weight[1]}"
+        if len(x) == 3:
+            fault += ". For a batch of grey images, write x[:, None]"
+        elif x[-1] == weight[1]:
+            fault += ". If the channels come last, write x.transpose(0, 3, 1, 2)"
+    elif bias not in (None, weight[:1]):
+        fault = f"The bias needs one number for each out channel: shape {weight[:1]}, not {bias}"
+    else:
+        return
+    raise ShapeError(
+        f"conv2d cannot take shape {x} and {weight}. Images have axes (batch, channels, height, "
+        f"width), and the weight (out channels, channels, height, width). {fault}."
+    )

@@ -1,0 +1,47 @@
+"""Looking up rows of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.op import Linear, Op
+from ..engine.support.data import Data, Operand, Shape, as_data, at_index
+from ..engine.support.declaration import add_to_table
+from ..engine.support.fused import run
+from ..engine.tensor_ops import INDEX, SCATTER
+
+
+def _add_to_rows(x: Data, key: tuple[Data], shape: Shape) -> Data:
+    places = key[0][..., None] * shape[1] + np.arange(shape[1])
+    return np.bincount(places.ravel(), x.ravel(), shape[0] * shape[1]).reshape(shape)
+
+
+EMBEDDING: Op = Linear(
+    "embedding",
+    INDEX.fn,
+    lambda upstream, table, key: run(ADD_TO_ROWS, upstream, key=key, shape=table.shape),
+    notation="{tight[0]}[{key}]",
+    export=INDEX.export,
+)
+ADD_TO_ROWS: Op = Linear(  # a row that was looked up twice receives twice
+    "add_to_rows",
+    _add_to_rows,
+    lambda upstream, x, key, shape: run(EMBEDDING, upstream, key=key),
+    parts=lambda x, key, shape: SCATTER.using(key=key, shape=shape)(x),
+    notation="add_to_rows({0}, {key})",
+)
+add_to_table(globals())
+
+
+def embedding(ids: Any, table: Operand) -> Operand:
+    """The table's row for each id."""
+    if isinstance(ids, Value) and ids.needs_grad:
+        raise TypeError("Ids have no gradient. Give plain whole numbers, as in [3, 0, 3].")
+    ids = np.asarray(ids.numbers if isinstance(ids, Value) else as_data(ids))
+    if np.any(bad := (ids < 0) | (ids >= len(table)) | (ids != np.floor(ids))):
+        raise ValueError(
+            f"There is no row for the id {np.extract(bad, ids)[0]:g}{at_index(bad)}. With "
+            f"{len(table)} rows, ids are whole numbers from 0 to {len(table) - 1}."
+        )
+    return EMBEDDING.using(key=(ids.astype(np.intp),))(table)

@@ -1,0 +1,57 @@
+"""Layer and batch normalisation. They are one function, along different axes."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, ops
+from ..engine.support.arguments import as_operand
+from ..engine.support.data import Data, Operand, shape_of
+from ..engine.support.declaration import add_to_table
+from ..engine.support.errors import ShapeError
+from ..engine.support.fused import Fused
+from .reductions import mean_along
+
+EPS = 1e-5
+
+
+def _normalised(x: Data, axis: Any, eps: float) -> Data:
+    centred = x - mean_along(x, axis)
+    return centred / np.sqrt(mean_along(centred * centred, axis) + eps)
+
+
+def _parts(x: Value, axis: Any, eps: float) -> Operand:
+    centred = (x - mean_along(x, axis).named("mean")).named("centred")
+    return centred / ops.SQRT(mean_along(centred**2, axis).named("variance") + eps).named("spread")
+
+
+def _rule(incoming: Operand, out: Operand, x: Operand, axis: Any, eps: float) -> Operand:
+    """The Jacobian is symmetric, so this one rule serves both directions."""
+    spread = np.sqrt(x.var(axis, keepdims=np.size(axis) < x.ndim) + eps)
+    return (incoming - mean_along(incoming, axis) - out * mean_along(incoming * out, axis)) / spread
+
+
+def _op(name: str, torch: str) -> Fused:
+    export = {"torch": f"torch.nn.functional.{name}({{0}}, {torch}, eps={{eps}})"}
+    facts = {"parts": _parts, "notation": name + "({0})", "export": export}
+    return Fused(name, _normalised, _rule, tangents=[_rule], **facts)
+
+
+LAYER_NORM = _op("layer_norm", "{tight[0]}.shape[-1:]")
+BATCH_NORM = _op("batch_norm", "None, None, training=True")
+add_to_table(globals())
+
+
+def layer_norm(x: Operand, *, eps: float = EPS) -> Operand:
+    """Shift and scale each row, along the last axis, to a mean of 0 and a variance of 1."""
+    x = as_operand(x)
+    if not shape_of(x):
+        raise ShapeError("layer_norm cannot take one number. Give it axes (…, features).")
+    return LAYER_NORM.using(axis=-1, eps=as_epsilon(eps))(x)
+
+
+def as_epsilon(eps: Any) -> float:
+    if not isinstance(eps, Real) or not 0 < float(eps) < np.inf:
+        raise ValueError(f"eps must be a small number above 0, such as 1e-8, but got {eps!r}.")
+    return float(eps)

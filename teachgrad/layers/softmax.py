@@ -1,0 +1,87 @@
+"""Softmax and its logarithm."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value, ops
+from ..engine.op import Op
+from ..engine.support import arguments
+from ..engine.support.arguments import Axis, as_operand
+from ..engine.support.data import Data, Operand, shape_of
+from ..engine.support.declaration import add_to_table
+from ..engine.support.fused import Fused
+from ..engine.support.torch_habits import takes_dim
+from ..engine.value import method
+from .reductions import logsumexp, max, sum_along
+
+# Taking the largest score from all of them changes nothing, and exp then cannot overflow.
+
+
+def _softmax(x: Data, *, axis: Any = -1) -> Data:
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    weights /= weights.sum(axis, keepdims=True)
+    return weights
+
+
+def _softmax_parts(x: Value, axis: Any) -> Operand:
+    weights = ops.EXP(x - max(ops.STOP_GRADIENT(x), axis, keepdims=True))
+    return weights / sum_along(weights, axis)
+
+
+def _log_softmax(x: Data, *, axis: Any = -1) -> Data:
+    x = x - x.max(axis, keepdims=True)
+    return x - np.log(np.exp(x).sum(axis, keepdims=True))
+
+
+def through_softmax(incoming: Operand, out: Operand, x: Operand = None, axis: Any = -1) -> Operand:
+    """Softmax's Jacobian is symmetric, so this one rule serves both directions."""
+    return out * (incoming - sum_along(incoming * out, axis))
+
+
+def _exports(name: str) -> Any:
+    return lambda axis: {
+        "torch": f"torch.{name}({{0}}, {axis})" if isinstance(axis, int) else "",
+        "jax": f"jax.nn.{name}({{0}}, {axis})",
+    }
+
+
+SOFTMAX = Fused(
+    "softmax",
+    _softmax,
+    through_softmax,
+    tangents=[through_softmax],
+    parts=_softmax_parts,
+    export=_exports("softmax"),
+)
+LOG_SOFTMAX = Fused(
+    "log_softmax",
+    _log_softmax,
+    lambda upstream, out, x, axis: upstream - np.exp(out) * sum_along(upstream, axis),
+    tangents=[lambda tangent, out, x, axis: tangent - sum_along(tangent * np.exp(out), axis)],
+    parts=lambda x, axis: x - logsumexp(x, axis, keepdims=True),
+    export=_exports("log_softmax"),
+)
+add_to_table(globals())
+
+
+def _along(op: Op, x: Operand, axis: Axis) -> Operand:
+    x = as_operand(x)
+    axes = arguments.axes(op.name, axis, shape_of(x))
+    if len(axes) != 1:
+        return op.using(axis=axes)(x)
+    return op.using(axis=-1 if axes[0] == x.ndim - 1 else axes[0])(x)
+
+
+@method
+@takes_dim
+def softmax(x: Operand, axis: Axis = -1) -> Operand:
+    """Turn scores into probabilities that add up to 1 along an axis."""
+    return _along(SOFTMAX, x, axis)
+
+
+@method
+@takes_dim
+def log_softmax(x: Operand, axis: Axis = -1) -> Operand:
+    """log(softmax(x)), which stays finite where a probability rounds to 0."""
+    return _along(LOG_SOFTMAX, x, axis)
