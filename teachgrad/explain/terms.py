@@ -185,9 +185,18 @@ class Terms(Sequence[Term]):
         if len(self) == 1:
             return f"{ratio} = {total}, from one term."
         if len(self) > 5:
-            return f"{ratio} = {total}, the sum of {len(self):,} terms."
+            return f"{ratio} = {total}, the sum of {len(self):,} terms{self._by_node()}."
         added = " + ".join([text.number(self.products[0]), *map(text.factor, self.products[1:])])
         return f"{ratio} = {added} = {total}."
+
+    def _by_node(self) -> str:
+        """At a fork, what each of a few arrows brings."""
+        sums = defaultdict[Value, float](float)
+        with allow_nonfinite():
+            for share in self.shares:
+                sums[share.node] += share.product.sum()
+        parts = [f"{text.number(x)} from {self._graph.name(node)}" for node, x in sums.items()]
+        return f": {', '.join(parts[:-1])} and {parts[-1]}" if 2 <= len(parts) <= 4 else ""
 
     def rest(self, listed: int) -> str:
         """What the terms after the first few come to."""

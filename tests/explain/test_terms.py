@@ -82,6 +82,7 @@ def test_forks_broadcasts_and_repeated_picks():
     assert [(t.index, t.product) for t in terms] == [
         ((0,), 2), ((0,), 2), ((0, 0), 1), ((1, 0), 10), ((0,), 100), ((2,), 300),
     ]  # fmt: skip
+    assert terms.summary.endswith("6 terms: 4 from square, 11 from rows and 400 from picks.")
     assert "no terms" in repr(tg.terms(picks.sum(), x, 1))
 
 

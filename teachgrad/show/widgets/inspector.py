@@ -1,0 +1,216 @@
+"""The answers that inspector.js asks for: a tensor's numbers, and the terms of one element.
+
+A question is a short string. A kernel answers it when asked, and a saved page holds every answer.
+
+    7               what tensor 7 is: its name, shape and scales
+    7/sheet/3,0,0   the numbers of one block of one slice, from the index of its first element
+    7/terms/12      the sum that made element 12 of its gradient, counted as in `.flat`
+"""
+
+import base64
+import gzip
+import json
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ... import text
+from ...engine import Value
+from ...engine.support.data import Data
+from ...engine.support.errors import TeachgradError
+from ...explain.links import Link
+from ...explain.notation import apply, atom
+from ...explain.terms import Share, Snapshot, Terms, element
+from .canvas import asset
+
+__all__ = ["SCRIPT", "STYLE", "Inspector", "Snapshot"]
+
+SCRIPT = asset("grid.js") + asset("inspector.js")
+STYLE = asset("inspector.css")
+
+BLOCK = 128  # rows and columns in a sheet
+LISTED_TERMS, LISTED_SHARES = 5000, 100  # for one element
+# A saved page takes the smallest tensors first.
+SAVED_ELEMENTS = 200_000  # with their values and gradients
+SAVED_SUMS, SAVED_TERMS = 10_000, 200_000  # elements whose terms are kept, and those terms
+
+Answer = dict[str, Any]
+
+
+class Inspector:
+    def __init__(self) -> None:
+        self._keys: dict[tuple[Snapshot, Value], str] = {}
+        self._tensors: list[tuple[Snapshot, Value]] = []
+        self._latest: tuple[str, list[Link]] = "", []  # links keep work from element to element
+
+    def key(self, graph: Snapshot, node: Value) -> str:
+        """What to pass to the script's `show`, to inspect this node."""
+        if (graph, node) not in self._keys:
+            self._keys[graph, node] = str(len(self._tensors))
+            self._tensors.append((graph, node))
+        return self._keys[graph, node]
+
+    def serve(self, widget: Any) -> None:
+        """Answer the questions that this widget's script asks."""
+
+        def reply(_: object, message: Any, buffers: object) -> None:
+            if isinstance(message, dict) and "question" in message:
+                try:
+                    answer = self.answer(message["question"])
+                except Exception as error:  # it would reach only the log
+                    answer = {"problem": f"{type(error).__name__}: {error}"}
+                widget.send({"question": message["question"], "answer": answer})
+
+        widget.on_msg(reply)
+
+    def answer(self, question: str) -> Answer:
+        key, kind, where = [*question.split("/"), "", ""][:3]
+        graph, node = self._tensors[int(key)]
+        if kind == "sheet":
+            return _sheet(graph, node, [int(k) for k in where.split(",") if k])
+        if kind == "terms":
+            try:
+                return self._sum(self._terms(key, int(where)))
+            except TeachgradError as error:
+                return {"problem": str(error)}
+        return _about(graph, node)
+
+    def packed(self) -> str:
+        """The answers for the keys given out so far, as far as the limits allow, for a script."""
+        page = _Page(self)
+        keys = sorted(self._keys.values(), key=lambda key: self.node(key).size)
+        for key in [key for key in keys if page.keep_numbers(key)]:
+            page.keep_terms(key)
+        data = json.dumps(page.answers, separators=(",", ":"), ensure_ascii=False).encode()
+        return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()
+
+    def node(self, key: str) -> Value:
+        return self._tensors[int(key)][1]
+
+    def _terms(self, key: str, place: int) -> Terms:
+        graph, node = self._tensors[int(key)]
+        if self._latest[0] != key:
+            self._latest = key, graph.links(node)
+        return Terms(graph, node, element(place, node.shape), self._latest[1])
+
+    def _sum(self, terms: Terms) -> Answer:
+        shares, listed = [], 0
+        for share in terms.shares[:LISTED_SHARES]:
+            if listed < LISTED_TERMS:
+                shares.append(self._share(share, slice(LISTED_TERMS - listed)))
+                listed += len(shares[-1]["at"])
+        rest = terms.rest(listed)
+        return {"summary": terms.summary, "shares": shares, "listed": listed, "rest": rest}
+
+    def _share(self, share: Share, listed: slice) -> Answer:
+        graph, node, (formula, read) = share.graph, share.node, share.reads
+
+        def cells(x: Value, places: Data) -> Answer:
+            key = self.key(graph, x)
+            return {
+                "key": key,
+                "name": graph.name(x),
+                "shape": x.shape,
+                "at": places[listed].tolist(),
+            }
+
+        reads = [cells(graph.shown(x), places) for x, places in read.items()]
+        if reads and node.op.built_in and node.op.name == "conv2d" and share.link.i == 1:
+            # Where the kernel's element lies in each window, and the size of a window.
+            reads[0]["window"] = [*share.index[2:], *share.link.shape[2:]]
+        return cells(node, share.at) | {
+            "formula": formula,
+            "reads": reads,
+            **{
+                name: _words(getattr(share, name)[listed])
+                for name in ("upstream", "local", "product")
+            },
+        }
+
+
+class _Page:
+    """The answers for a saved page, and the room that is left."""
+
+    def __init__(self, inspector: Inspector) -> None:
+        self.inspector, self.answers = inspector, dict[str, Answer]()
+        self.elements, self.sums, self.terms = SAVED_ELEMENTS, SAVED_SUMS, SAVED_TERMS
+
+    def keep_numbers(self, key: str) -> bool:
+        """Keep what a tensor is, and its numbers if they fit. Says whether they did."""
+        node, answer = self.inspector.node(key), self.inspector.answer
+        if key in self.answers:
+            return False
+        self.answers[key] = answer(key)
+        if node.size > self.elements:
+            return False
+        self.elements -= node.size
+        self.answers |= {q: answer(q) for q in (f"{key}/sheet/{k}" for k in _corners(node))}
+        return True
+
+    def keep_terms(self, key: str) -> None:
+        """Keep the terms of every element of a tensor, or of none."""
+        size, answer = self.inspector.node(key).size, self.inspector.answer
+        if not (self.answers[key]["hasTerms"] and 0 < size <= self.sums):
+            return
+        questions = [f"{key}/terms/{place}" for place in range(size)]
+        found = {q: answer(q) for q in questions[:: 1 + size // 8]}  # a sample, to refuse early
+        if size * min(x.get("listed", 0) for x in found.values()) > self.terms:
+            return
+        cost = 0
+        for question in questions:
+            found[question] = found.get(question) or answer(question)
+            cost += found[question].get("listed", 0)
+            if cost > self.terms:
+                return
+        self.sums, self.terms = self.sums - size, self.terms - cost
+        self.answers |= found
+        for share in (share for x in found.values() for share in x.get("shares", ())):
+            for neighbour in (share, *share["reads"]):
+                self.keep_numbers(neighbour["key"])
+
+
+def _about(graph: Snapshot, node: Value) -> Answer:
+    name, grad = graph.name(node), _gradient(graph, node)
+    made = apply(node, [atom(graph.names[x]) for x in node.inputs[:20]]).text if node.op else ""
+    return {
+        "name": name,
+        "title": f"{name} = {made}" if made and len(node.inputs) <= 20 else name,
+        "shape": node.shape,
+        "size": text.shape(node.shape),
+        "block": BLOCK,
+        "value": _scale(name, graph.values[node]),
+        "gradient": None
+        if grad is None
+        else _scale(f"tangent of {name}" if graph.forward else graph.ratio(node), grad),
+        "hasTerms": grad is not None and not graph.forward,
+        "note": "" if node.needs_grad else f"{name} is a constant, so it gets no gradient.",
+    }
+
+
+def _gradient(graph: Snapshot, node: Value) -> Data | None:
+    if not graph.grads or not node.needs_grad:
+        return None
+    return np.broadcast_to(graph.grads.get(node, 0.0), node.shape)
+
+
+def _scale(title: str, x: Data) -> Answer:
+    """One scale of colour serves every slice of a tensor."""
+    return {"title": title, "top": text.number(np.max(np.abs(x), initial=0, where=np.isfinite(x)))}
+
+
+def _sheet(graph: Snapshot, node: Value, corner: list[int]) -> Answer:
+    key: Any = (*corner[:-2], *(slice(k, k + BLOCK) for k in corner[-2:]))
+    layers = {"value": graph.values[node], "gradient": _gradient(graph, node)}
+    return {name: _words(np.asarray(x)[key]) for name, x in layers.items() if x is not None}
+
+
+def _corners(node: Value) -> list[str]:
+    """The index of the first element of each of a tensor's sheets."""
+    steps = [range(0, n, BLOCK if k >= node.ndim - 2 else 1) for k, n in enumerate(node.shape)]
+    return [",".join(map(str, corner)) for corner in product(*steps)]
+
+
+def _words(x: Data) -> str:
+    """Numbers as they are shown, with spaces between."""
+    return " ".join(map(text.number, np.ravel(x).tolist()))

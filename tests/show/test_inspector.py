@@ -1,0 +1,185 @@
+"""The inspector's answers, and its script on a page that holds them."""
+
+import base64
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+import teachgrad as tg
+from teachgrad import Value
+from teachgrad.engine.sweeps import checked_gradients
+from teachgrad.names import find_names
+from teachgrad.show.widgets import inspector as module
+from teachgrad.show.widgets.canvas import asset
+from teachgrad.show.widgets.inspector import SCRIPT, STYLE, Inspector, Snapshot
+
+
+def inspecting(y):
+    """An inspector, and the key of each node by its name."""
+    order = tg.topological_order(y)
+    names, inspector = find_names(order, scopes=[]), Inspector()
+    graph = Snapshot(order, names, checked_gradients(order, []))
+    return inspector, {names[x]: inspector.key(graph, x) for x in order}
+
+
+def unpack(inspector):
+    return json.loads(gzip.decompress(base64.b64decode(inspector.packed())))
+
+
+def example():
+    X = tg.const(np.arange(60).reshape(20, 3)).named("X")
+    W, b = Value([[1, -1], [2, 0], [0.5, 3]], "W"), Value([0, 1], "<b>b")
+    out = ((X @ W).named("H") + b).named("out")
+    table, deep = Value([10, 20, 30], "table"), Value(np.arange(3600).reshape(2, 3, 4, 150), "deep")
+    picks = table[[0, 2, 0]].named("picks")
+    y = (out * [1, 2]).sum() + picks @ [4, 5, 6] + deep[1, 2, 3, 140] * 7
+    return y.named("y")
+
+
+def test_the_cells_that_take_part():
+    inspector, keys = inspecting(example())
+
+    def cells(name, place):
+        (share,) = inspector.answer(f"{keys[name]}/terms/{place}")["shares"]
+        return {x["name"]: x["at"] for x in (share, *share["reads"])}
+
+    assert cells("W", 2) == {"H": list(range(0, 40, 2)), "X": list(range(1, 60, 3))}
+    assert cells("<b>b", 1) == {"out": list(range(1, 40, 2))}
+    assert cells("table", 0) == {"picks": [0, 2]}
+    x = Value([1, 2], "x")
+    inspector, keys = inspecting((tg.tanh(x).named("h") * Value([[3], [4]], "c")).named("p").sum())
+    assert cells("h", 1) == {"p": [1, 3], "c": [0, 1]}
+    (share,) = inspector.answer(f"{keys['x']}/terms/1")["shares"]
+    assert share["formula"] == "1 − h**2" and share["reads"][0]["key"] == keys["h"]
+
+
+def test_an_answer_stays_small_however_large_the_tensor():
+    scale, big = Value(2, "scale"), Value(np.ones((3, 300, 300)), "big")
+    inspector, keys = inspecting((scale * big).sum())
+    answer = inspector.answer(f"{keys['scale']}/terms/0")
+    assert answer["listed"] == 5000 and "265,000 more terms, worth 265000" in answer["rest"]
+    assert inspector.answer(f"{keys['big']}/sheet/2,256,128")["gradient"] == " ".join(
+        "2" * 44 * 128
+    )
+
+
+def test_a_saved_page_keeps_the_smallest_tensors_within_its_limits(monkeypatch):
+    inspector, keys = inspecting(example())
+    whole = unpack(inspector)
+    assert all(json.loads(json.dumps(inspector.answer(q))) == whole[q] for q in list(whole)[::97])
+    assert f"{keys['deep']}/terms/3599" in whole and f"{keys['deep']}/sheet/1,2,0,128" in whole
+    monkeypatch.setattr(module, "SAVED_ELEMENTS", 1000)
+    monkeypatch.setattr(module, "SAVED_TERMS", 100)
+    some = unpack(inspector)
+    assert [q for q in some if q.split("/")[0] == keys["deep"]] == [keys["deep"]]
+    assert f"{keys['table']}/terms/2" in some and f"{keys['W']}/terms/0" not in some
+    assert f"{keys['W']}/sheet/0,0" in some
+
+
+class Panel:
+    def __init__(self, page, keys):
+        self.page, self.keys, self.find = page, keys, page.locator
+
+    def show(self, name, **options):
+        self.page.evaluate("([k, options]) => panel.show(k, options)", [self.keys[name], options])
+
+    def cell(self, at):
+        return self.find(f'[data-role=gradient] [data-at="{at}"]').first
+
+    def says(self, words):
+        self.find(".tg-inspector [aria-live]", has_text=words).wait_for()
+
+    def marked(self, selector):
+        """For each neighbouring tensor, its cells that match."""
+        script = """(figures, selector) => figures.map(
+            (figure) => [...figure.querySelectorAll(selector)].map((cell) => cell.dataset.at))"""
+        return self.find(".tg-working figure:visible").evaluate_all(script, selector)
+
+    def points_at(self, term):
+        self.find(".tg-terms tr[aria-selected=true]", has_text=term).wait_for()
+
+
+@pytest.fixture
+def opened(chromium):
+    pages, errors = [], []
+
+    def open_page(y, **options):
+        inspector, keys = inspecting(y)
+        pages.append(page := chromium.new_page(**options))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.set_content(
+            '<!doctype html><meta name="viewport" content="width=device-width">'
+            f"<style>{asset('canvas.css')}{STYLE}</style><main class=tg-canvas></main>"
+            f"<script>{asset('canvas.js')}{SCRIPT}\nconst panel = inspector("
+            f"document.querySelector('main'), savedAnswers('{inspector.packed()}'))</script>"
+        )
+        return Panel(page, keys)
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not errors
+
+
+def test_mouse_and_keyboard(opened):
+    panel = opened(example())
+    press = panel.page.keyboard.press
+    panel.show("W")
+    panel.cell("1,0").click()
+    panel.says("∂y/∂W[1, 0] = 590, the sum of 20 terms.")
+    assert panel.marked(".tg-lit") == [[f"{row},{k}" for row in range(8)] for k in (0, 1)]
+    press("ArrowRight")
+    press("ArrowDown")
+    panel.says("∂y/∂W[2, 1] = 1220")
+    panel.find('.tg-working [data-role=value] [data-at="3,2"]').click()
+    panel.points_at("H[3, 1]")
+    panel.find(".tg-terms table").press("End")
+    panel.points_at("H[19, 1]2×X[19, 2]59=118")
+    assert panel.marked("[aria-selected=true]") == [["19,1"], ["19,2"]]
+    press("Escape")
+    panel.says("Select an element")
+    press("Enter")
+    panel.says("∂y/∂W[2, 1]")
+
+    panel.show("table", element=[0])
+    panel.says("= 4 + 6 = 10.")
+    assert panel.marked(".tg-lit") == [["0", "2"]]
+    panel.show("table", known="value")
+    panel.says("not complete yet")
+    assert not panel.cell("0").is_visible() and not panel.find(".tg-terms").is_visible()
+    panel.show("X")
+    panel.says("X is a constant")
+    panel.show("<b>b", element=[1])
+    panel.says("∂y/∂<b>b[1] = 40")
+
+
+def test_a_finger_reaches_any_element_on_a_phone(opened):
+    size = {"width": 360, "height": 700}
+    panel = opened(example(), viewport=size, has_touch=True, is_mobile=True)
+    panel.show("deep")
+    for axis in "axis 0", "axis 1", "axis 1":
+        panel.find(f'[aria-label="Next {axis}"]').tap()
+    panel.find("figcaption", has_text="∂y/∂deep[1, 2, :, 0:128]").wait_for()
+    panel.find("[data-role=gradient] canvas").first.tap()  # in the middle
+    panel.cell("1,2,3,64").wait_for()
+    column = panel.find("input[aria-label=column]")
+    column.fill("140")
+    column.press("Enter")
+    panel.cell("1,2,3,140").tap()
+    panel.says("∂y/∂deep[1, 2, 3, 140] = 7")
+    assert panel.find('[data-role=value] [data-at="1,2,3,140"]').inner_text() == "3590"
+    assert panel.page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert panel.cell("1,2,3,140").bounding_box()["height"] >= 32
+
+
+def test_a_saved_page_says_what_it_left_out(opened, monkeypatch):
+    monkeypatch.setattr(module, "SAVED_ELEMENTS", 1000)
+    monkeypatch.setattr(module, "SAVED_TERMS", 100)
+    panel = opened(example())
+    panel.show("deep")
+    panel.says("no room for the numbers")
+    panel.show("W", element=[0, 0])
+    panel.says("no room for the terms")
+    assert panel.cell("0,0").inner_text() == "570"
