@@ -112,6 +112,20 @@ def test_gradients_by_layer(ax):
     assert texts(ax.texts) == ["0"] and not model[0].weight.grad.any()
 
 
+@pytest.mark.parametrize("steps", [25, 300])
+def test_gradients_of_groups_with_no_variables(ax, steps):
+    W, h = Value(0.4 * np.eye(3), "W"), tg.const([0.1, 0.2, 0.3])
+    with tg.group("all"):
+        for k in range(steps):
+            with tg.group(f"step {k}"):
+                h = tg.tanh(h @ W)
+    plots.gradients(h.sum(), ax)
+    labels, sizes = texts(ax.get_xticklabels()), ax.lines[1].get_ydata()
+    assert labels[:2] == ["W", "all / step 0"] and len(labels) <= 17
+    assert len(sizes) == steps and sizes[-1] == 1
+    assert sizes[0] == pytest.approx(0.4 ** (steps - 1), rel=0.01, abs=0)
+
+
 def test_attribution(ax):
     result = tg.attribute(lambda x: x @ [2, -3], [1, 1])
     assert plots.attribution(result, ["size", "age"], ax) is ax

@@ -1,6 +1,5 @@
 """Charts of learning. Each takes a matplotlib `ax=` to draw on, or makes one, and returns it."""
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -15,9 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from ... import text
 from ...calculus.attribution import METHODS, Attribution
 from ...engine import Value, sweeps
+from ...engine.support.copying import copy_graph
 from ...engine.support.data import Data, as_data
 from ...engine.support.errors import ShapeError, TooLargeError
 from ...engine.support.modes import allow_nonfinite
+from ...explain.folds import Box
 from ...explain.levels import Levels
 from ...learn.history import History
 from ...learn.optim import as_parameters
@@ -29,6 +30,7 @@ __all__ = ["attribution", "boundary", "descent", "gradients", "loss"]
 
 Run = History | Sequence[float]
 Runs = Run | Mapping[Any, Run]
+Sizes = list[tuple[str, float]]  # a title for each layer, and the size of its gradient
 BAR_LIMIT = 100  # layers, or bars
 HEIGHT, LINE = 3.6, 0.16  # inches, of a chart and of a line of small text
 DASHES = ("-", "--", "-.", ":")  # so that colour is not the only way to tell lines apart
@@ -58,7 +60,8 @@ def descent(
             "For a larger model, use tg.plots.loss."
         )
     order = sweeps.topological_order(y)
-    twin, twins = copy.deepcopy((y, leaves))  # the user's graph stays as it is
+    copies = copy_graph(dict.fromkeys([*leaves, *order]))  # the user's graph stays as it is
+    twin, twins = copies[y], [copies[p] for p in leaves]
 
     def height(point: Data) -> float:
         for p, part in zip(twins, np.split(point, len(twins)), strict=True):
@@ -135,29 +138,41 @@ def gradients(y: Value | Mapping[Any, Value], ax: Axes | None = None) -> Axes:
     """The size (root mean square) of the gradient in each layer, for a loss or a dict of them.
 
     A layer is the variables of one module or `tg.group`. A variable in none stands alone.
+    Groups with no variables follow, with hollow marks: each gives the gradient at its output.
     """
     named = y if isinstance(y, Mapping) and y else {"": y}
-    lines = {_plain(name): _layer_sizes(output) for name, output in named.items()}
-    ax = _axes(ax)
-    for k, (name, layers) in enumerate(lines.items()):
-        ax.plot([size or np.nan for _, size in layers], DASHES[k % 4], marker="o", label=name)
-        for place in (place for place, (_, size) in enumerate(layers) if size == 0):
-            ax.text(place, 0.02, "0", color=f"C{k}", transform=ax.get_xaxis_transform())
-    if any(size for layers in lines.values() for _, size in layers):
+    found = [_layer_sizes(output) for output in named.values()]
+    ax, ticks = _axes(ax), list[str]()
+    for hollow, lines in enumerate(zip(*found, strict=True)):
+        for k, (name, layers) in enumerate(zip(named, lines, strict=True)):
+            sizes = {place: size for place, (_, size) in enumerate(layers, len(ticks))}
+            style: Any = {"markerfacecolor": "white"} if hollow else {"label": _plain(name)}
+            style |= {"color": f"C{k}", "marker": "o" if len(sizes) <= BAR_LIMIT else ""}
+            if sizes:
+                ax.plot(list(sizes), [x or np.nan for x in sizes.values()], DASHES[k % 4], **style)
+            for place in (place for place, size in sizes.items() if size == 0):
+                ax.text(place, 0.02, "0", color=f"C{k}", transform=ax.get_xaxis_transform())
+        ticks += [name for name, _ in max(lines, key=len)]
+    if any(size for pair in found for layers in pair for _, size in layers):
         ax.set_yscale("log")
         low, high = ax.get_ylim()
         ax.set_ylim(low / 3, high * 3)  # at least a factor of 10, so that even layers look even
-    ticks = [name for name, _ in max(lines.values(), key=len)]
-    ax.set_xticks(range(len(ticks)), ticks, rotation=45, ha="right", rotation_mode="anchor")
+    first = max(len(layers) for layers, _ in found)  # the place of the first hollow mark
+    if first < len(ticks):
+        ax.plot([], "o", color="0.4", markerfacecolor="white", label="at a group's output")
+    places = [*range(first), *range(first, len(ticks), 1 + (len(ticks) - first) // 16)]
+    titles = [ticks[place] for place in places]
+    ax.set_xticks(places, titles, rotation=45, ha="right", rotation_mode="anchor")
     ax.set(ylabel="size of the gradient", xlim=(-0.5, len(ticks) - 0.5))
     return _with_legend(ax)
 
 
-def _layer_sizes(y: Any) -> list[tuple[str, float]]:
+def _layer_sizes(y: Any) -> tuple[Sizes, Sizes]:
+    """For the layers of variables, and for the innermost groups that hold no variable."""
     variables = sweeps.variables(sweeps.checked_order(y))
-    levels, layers = Levels([y]), defaultdict(list)
-    for x, grad in zip(variables, sweeps.gradients(y, variables), strict=True):
-        layers[levels.home[x] if levels.trail(x) else x].append(grad)
+    levels, layers = Levels([y]), defaultdict[Box, list[Value]](list)
+    for x in variables:
+        layers[levels.home[x] if levels.trail(x) else x].append(x)
     if not layers:
         raise ValueError("This output depends on no variable, so there are no gradients to plot.")
     if len(layers) > BAR_LIMIT:
@@ -165,9 +180,21 @@ def _layer_sizes(y: Any) -> list[tuple[str, float]]:
             f"This plot shows at most {BAR_LIMIT} layers, and there are {len(layers):,}. "
             "Make each layer's variables inside a `with tg.group(name):` block."
         )
-    titles = [levels.names[key] if isinstance(key, Value) else key.title for key in layers]
-    sizes = [rms(grads) or 0.0 for grads in layers.values()]
-    return list(zip(map(_plain, titles), sizes, strict=True))
+    outer = {fold.parent for fold in levels.groups}
+    outputs: dict[Box, list[Value]] = {
+        fold: nodes
+        for fold in levels.groups
+        if fold not in outer and not fold.parameters
+        if (nodes := [x for x in fold.outputs if x.needs_grad and x is not y])
+    }
+    wanted = [*variables, *(x for nodes in outputs.values() for x in nodes)]
+    grads = dict(zip(wanted, sweeps.gradients(y, wanted), strict=True))
+
+    def size(box: Box, nodes: list[Value]) -> tuple[str, float]:
+        title = levels.names[box] if isinstance(box, Value) else box.title
+        return _plain(title), rms(grads[x] for x in nodes) or 0.0
+
+    return [size(*item) for item in layers.items()], [size(*item) for item in outputs.items()]
 
 
 def attribution(result: Attribution, names: Any = None, ax: Axes | None = None) -> Axes:
