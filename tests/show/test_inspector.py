@@ -149,6 +149,11 @@ def test_mouse_and_keyboard(opened):
     panel.show("table", known="value")
     panel.says("not complete yet")
     assert not panel.cell("0").is_visible() and not panel.find(".tg-terms").is_visible()
+    panel.show("deep", element=[0, 0, 0, 0])
+    panel.cell("0,0,0,0").click()
+    press("PageDown")
+    press("End")
+    panel.says("∂y/∂deep[0, 1, 0, 149] = 0: no gradient")
     panel.show("X")
     panel.says("X is a constant")
     panel.show("<b>b", element=[1])
@@ -183,3 +188,33 @@ def test_a_saved_page_says_what_it_left_out(opened, monkeypatch):
     panel.show("W", element=[0, 0])
     panel.says("no room for the terms")
     assert panel.cell("0,0").inner_text() == "570"
+
+
+def test_a_kernels_gradient_lights_its_windows(opened):
+    image, K = tg.const(np.arange(25).reshape(1, 1, 5, 5)), Value(np.ones((1, 1, 3, 3)), "K")
+    out = tg.conv2d(image.named("image"), K, Value([0]), stride=2, padding=1).named("out")
+    panel = opened(out.sum())
+    panel.show("K", element=[0, 0, 0, 1])
+    panel.says("= 72, the sum of 9 terms")
+    panel.points_at("out[0, 0, 0, 0]1×padding0=0")
+    assert panel.marked(".tg-lit")[1] == [f"0,0,{i},{j}" for i in (1, 3) for j in (0, 2, 4)]
+    panel.find(".tg-terms td", has_text="out[0, 0, 1, 1]").click()
+    panel.points_at("image[0, 0, 1, 2]")
+    window = panel.find(".tg-window").bounding_box()
+    first, last = (
+        panel.find(f'.tg-working [data-role=value] [data-at="0,0,{k},{k}"]').bounding_box()
+        for k in (1, 3)
+    )
+    for start, size in ("x", "width"), ("y", "height"):
+        assert window[start] == pytest.approx(first[start], abs=2)
+        assert window[start] + window[size] == pytest.approx(last[start] + last[size], abs=2)
+
+
+def test_a_long_fork_has_a_button_for_each_arrow(opened):
+    w = Value([3], "w")
+    panel = opened((w * np.arange(20)).named("wide").sum() + (w * w).named("penalty").sum())
+    panel.show("w", element=[0])
+    panel.says("22 terms: 190 from wide and 6 from penalty.")
+    panel.find("button", has_text="from penalty").click()
+    panel.points_at("penalty[0]")
+    assert panel.marked(".tg-lit") == [["0"], ["0"]]

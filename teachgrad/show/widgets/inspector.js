@@ -75,17 +75,18 @@ function termTable(parent, choose) {
   // At a fork, a button for each arrow leads to its first term.
   function drawJumps({ shares }, terms) {
     jumps.replaceChildren();
-    if (terms.length <= TERMS_IN_VIEW || shares.length < 2 || shares.length > 6) return;
-    for (const share of shares) {
-      const first = terms.findIndex(([other]) => other === share);
-      button(jumps, `from ${share.name}`, `Go to the terms from ${share.name}`, () => choose(first));
+    const names = new Map(shares.map(({ key, name }) => [key, name]));
+    if (terms.length <= TERMS_IN_VIEW || names.size < 2 || names.size > 6) return;
+    for (const [key, name] of names) {
+      const first = terms.findIndex(([share]) => share.key === key);
+      button(jumps, `from ${name}`, `Go to the terms from ${name}`, () => choose(first)).value = key;
     }
   }
 
   return (sum, terms, active) => {
     if (now?.sum !== sum) drawJumps(sum, terms);
     now = { sum, terms, active };
-    [...jumps.children].forEach((jump, n) => (jump.ariaPressed = sum.shares[n] === terms[active][0]));
+    for (const jump of jumps.children) jump.ariaPressed = jump.value === terms[active][0].key;
     table.replaceChildren();
     const head = make("tr", table);
     for (const textContent of ["from", "upstream", "", "local", "", "product"]) {
@@ -163,13 +164,19 @@ function inspector(el, ask) {
     return (neighbours[n] ??= heatGrid(below, n ? "value" : "gradient", { onmove, onpick }));
   }
 
-  async function neighbourView(cells, n, k) {
+  async function neighbourView(share, n, k) {
+    const cells = cellsOf(share)[n];
+    const { at, shape, windows } = cells;
     const about = await get(cells.key);
-    const { at, shape, window } = cells;
-    const nearest = at[k] >= 0 ? at[k] : (at.find((place, j) => j > k && place >= 0) ?? at.findLast((place) => place >= 0));
-    const index = indexAt(nearest ?? 0, shape);
+    let index = indexAt(at[k] >= 0 ? at[k] : (at.find((place) => place >= 0) ?? 0), shape);
+    let frame = null;
+    if (windows) {
+      const [image, , ...result] = indexAt(share.at[k], share.shape);
+      const corner = result.map((j, axis) => j * windows.stride[axis] - windows.padding[axis]);
+      if (at[k] < 0) index = [image, index[1], ...corner.map((j, axis) => clampTo(j, 0, shape[axis + 2] - 1))];
+      if (!state.looks[n]) frame = [...corner, ...windows.size];
+    }
     const cursor = state.looks[n] ?? index;
-    const framed = window && at[k] >= 0 && !state.looks[n];
     const shares = new Set(terms.map(([share]) => cellsOf(share)[n]));
     return {
       about,
@@ -178,7 +185,7 @@ function inspector(el, ask) {
       title: n ? "" : "upstream ",
       lit: new Set([...shares].flatMap((other) => (other?.key === cells.key ? other.at : []))),
       chosen: at[k],
-      frame: framed && [index.at(-2) - window[0], index.at(-1) - window[1], window[2], window[3]],
+      frame,
     };
   }
 
@@ -219,7 +226,7 @@ function inspector(el, ask) {
     if (turn !== drawn) return;
     terms = sum?.shares ? listTerms(sum) : [];
     const [share, k] = terms[state.active] ?? [];
-    const views = await Promise.all(share ? cellsOf(share).map((cells, n) => neighbourView(cells, n, k)) : []);
+    const views = await Promise.all(share ? cellsOf(share).map((_, n) => neighbourView(share, n, k)) : []);
     clearTimeout(late);
     if (turn !== drawn) return;
 

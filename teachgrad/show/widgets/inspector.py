@@ -117,8 +117,8 @@ class Inspector:
 
         reads = [cells(graph.shown(x), places) for x, places in read.items()]
         if reads and node.op.built_in and node.op.name == "conv2d" and share.link.i == 1:
-            # Where the kernel's element lies in each window, and the size of a window.
-            reads[0]["window"] = [*share.index[2:], *share.link.shape[2:]]
+            settings = {"stride": (1, 1), "padding": (0, 0), **node.op.params}
+            reads[0]["windows"] = {"size": share.link.shape[2:], **settings}
         return cells(node, share.at) | {
             "formula": formula,
             "reads": reads,
