@@ -15,13 +15,11 @@ CHECK = [sys.executable, "-m", "teachgrad.course.cli", "check"]
 EXECUTE = [str(Path(sys.executable).with_name("jupyter-execute"))]
 ROUNDS = 5
 CLASSES = (20, 200)
-# The command's own peak, and then that of the largest process under it.
-PEAKS = """
+PEAK = """
 import resource, sys
 from teachgrad.course.cli import main
 assert main(sys.argv[1:]) == 0
-whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-print(*(resource.getrusage(who).ru_maxrss for who in whose))
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 
 
@@ -64,17 +62,16 @@ def times(tiny: Path) -> None:
 
 
 def memory(key: Path) -> None:
-    print("\n| Submissions | Peak of the command | Peak of any process under it |\n|---|---|---|")
+    print("\n| Submissions | Peak memory |\n|---|---|")
     for size in CLASSES:
         with zipfile.ZipFile(download := key.with_name(f"{size}.zip"), "w") as archive:
             for n in range(1, size + 1):
                 archive.write(key, f"student_{n}_{1000 + n}_hw.ipynb")
-        command = [sys.executable, "-c", PEAKS, "check", str(download), "--key", str(key)]
+        command = [sys.executable, "-c", PEAK, "check", str(download), "--key", str(key)]
         command += ["--csv", str(key.with_name("marks.csv")), "--feedback", str(key.parent / "out")]
-        peaks = subprocess.check_output(command, text=True).split()[-2:]
+        peak = int(subprocess.check_output(command, text=True).split()[-1])
         megabyte = 2**20 if sys.platform == "darwin" else 2**10
-        own, under = (int(peak) / megabyte for peak in peaks)
-        print(f"| {size} | {own:.0f} MB | {under:.0f} MB |", flush=True)
+        print(f"| {size} | {peak / megabyte:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":
