@@ -198,25 +198,32 @@ class Terms(Sequence[Term]):
         parts = [f"{text.number(x)} from {self._graph.name(node)}" for node, x in sums.items()]
         return f": {', '.join(parts[:-1])} and {parts[-1]}" if 2 <= len(parts) <= 4 else ""
 
-    def rest(self, listed: int) -> str:
-        """What the terms after the first few come to."""
-        if listed >= len(self):
-            return ""
+    def rest(self, listed: Any, noun: str = "more term") -> str:
+        """What the terms come to, without those that this slice or list of numbers picks."""
         with allow_nonfinite():
-            total = text.number(self.products[listed:].sum())
-        return f"… and {text.count(len(self) - listed, 'more term')}, worth {total} in all."
+            others = np.delete(self.products, listed)
+            total = text.number(others.sum())
+        return (
+            f"… and {text.count(len(others), noun)}, worth {total} in all." if others.size else ""
+        )
+
+    def _largest(self) -> tuple[list[Term], str]:
+        """The few terms to print, in their own order, and words for the rest."""
+        listed = sorted(np.argsort(-np.abs(self.products), kind="stable")[:SHOWN].tolist())
+        return [self[k] for k in listed], self.rest(listed, "other term")
 
     def highlight(self) -> Highlight:
         edges = [(share.node, share.link.i) for share in self.shares]
         return Highlight({self._x, *(node for node, _ in edges)}, edges, caption=self.summary)
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [*map(repr, self[:SHOWN]), self.rest(SHOWN), self.summary]))
+        listed, rest = self._largest()
+        return "\n".join(filter(None, [*map(repr, listed), rest, self.summary]))
 
     def _repr_html_(self) -> str:
-        rows = [term._cells() for term in self[:SHOWN]]
-        header = ["from", "upstream", "local", "product"] if rows else []
-        return html_table(header, rows, f"{self.rest(SHOWN)} {self.summary}".strip())
+        listed, rest = self._largest()
+        header = ["from", "upstream", "local", "product"] if listed else []
+        return html_table(header, map(Term._cells, listed), f"{rest} {self.summary}".strip())
 
 
 def terms(y: Value, x: Value, index: Any = ()) -> Terms:

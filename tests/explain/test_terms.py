@@ -168,7 +168,8 @@ def test_a_real_size_needs_no_jacobian():
     tracemalloc.stop()
     assert [t.local for t in terms] == X[:, 300].tolist()
     assert len(wide) == 100_000 and wide[-1].index == (499, 199)
-    assert "99,990 more terms" in words and len(words) < 10_000 and peak < 8 * X.nbytes
+    assert repr(max(terms, key=lambda t: abs(t.product))) in words
+    assert "99,990 other terms" in words and len(words) < 10_000 and peak < 8 * X.nbytes
 
 
 def test_a_label_stays_text():

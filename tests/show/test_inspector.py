@@ -196,7 +196,8 @@ def test_a_kernels_gradient_lights_its_windows(opened):
     panel = opened(out.sum())
     panel.show("K", element=[0, 0, 0, 1])
     panel.says("= 72, the sum of 9 terms")
-    panel.points_at("out[0, 0, 0, 0]1×padding0=0")
+    panel.points_at("out[0, 0, 1, 0]1×image[0, 0, 1, 0]5=5")  # the first that is not 0
+    assert panel.find(".tg-terms small", has_text="padding").count() == 3
     assert panel.marked(".tg-lit")[1] == [f"0,0,{i},{j}" for i in (1, 3) for j in (0, 2, 4)]
     panel.find(".tg-terms td", has_text="out[0, 0, 1, 1]").click()
     panel.points_at("image[0, 0, 1, 2]")

@@ -135,13 +135,14 @@ function inspector(el, ask) {
   // cursors that the reader has moved in neighbouring tensors.
   let state = { key: "" };
   let terms = [];
+  let shownCells = []; // those of the neighbours that are on the page
   let drawn = 0;
   const change = (changes) => {
     Object.assign(state, changes);
     update();
   };
   const choose = (active) => change({ active, looks: {} });
-  const move = (cursor, selected = state.selected) => change({ cursor, selected, active: 0, looks: {} });
+  const move = (cursor, selected = state.selected) => change({ cursor, selected, active: null, looks: {} });
   const actions = { onmove: move, onpick: (index) => move(index, true) };
   const [values, gradients] = ["value", "gradient"].map((role) => heatGrid(own, role, actions));
   const drawTerms = termTable(below, choose);
@@ -153,7 +154,7 @@ function inspector(el, ask) {
   function neighbour(n) {
     const onmove = (index) => change({ looks: { ...state.looks, [n]: index } });
     const onpick = (index) => {
-      const { key, shape } = cellsOf(terms[state.active][0])[n];
+      const { key, shape } = shownCells[n];
       const place = placeOf(index, shape);
       const found = terms.findIndex(([share, k]) => {
         const cells = cellsOf(share)[n];
@@ -225,6 +226,7 @@ function inspector(el, ask) {
     const sum = summed && !sheet.problem ? await get(`${key}/terms/${place}`) : null;
     if (turn !== drawn) return;
     terms = sum?.shares ? listTerms(sum) : [];
+    state.active ??= sum?.start;
     const [share, k] = terms[state.active] ?? [];
     const views = await Promise.all(share ? cellsOf(share).map((_, n) => neighbourView(share, n, k)) : []);
     clearTimeout(late);
@@ -242,6 +244,7 @@ function inspector(el, ask) {
       drawAxes(about, [0, 1].map((k) => fits.every((fit) => fit[k])));
     }
     below.hidden = !share;
+    shownCells = share ? cellsOf(share) : [];
     if (share) drawTerms(sum, terms, state.active);
     const beside = (width - below.firstChild.offsetWidth) / (views.length || 1) - 22;
     const room = beside >= 240 ? beside : width < 620 ? width : width / 2 - 12;
@@ -279,7 +282,7 @@ function inspector(el, ask) {
   return {
     // `known` is "nothing", "value" or "all". `element` is an index to select.
     show(key, { known: stage = "all", element } = {}) {
-      if (key !== state.key) state = { key, selected: false, active: 0, looks: {} };
+      if (key !== state.key) state = { key, selected: false, active: null, looks: {} };
       else if (stage === state.stage && !element) return;
       state.stage = stage;
       element ? move(element, true) : update();

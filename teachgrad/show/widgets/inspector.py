@@ -33,7 +33,7 @@ BLOCK = 128  # rows and columns in a sheet
 LISTED_TERMS, LISTED_SHARES = 5000, 100  # for one element
 # A saved page takes the smallest tensors first.
 SAVED_ELEMENTS = 200_000  # with their values and gradients
-SAVED_SUMS, SAVED_TERMS = 10_000, 200_000  # elements whose terms are kept, and those terms
+SAVED_SUMS, SAVED_TERMS = 20_000, 200_000  # elements whose terms are kept, and those terms
 
 Answer = dict[str, Any]
 
@@ -100,8 +100,15 @@ class Inspector:
             if listed < LISTED_TERMS:
                 shares.append(self._share(share, slice(LISTED_TERMS - listed)))
                 listed += len(shares[-1]["at"])
-        rest = terms.rest(listed)
-        return {"summary": terms.summary, "shares": shares, "listed": listed, "rest": rest}
+        rest = terms.rest(slice(listed))
+        start = int(np.argmax(terms.products[:listed] != 0)) if listed else 0  # the first to show
+        return {
+            "summary": terms.summary,
+            "shares": shares,
+            "listed": listed,
+            "rest": rest,
+            "start": start,
+        }
 
     def _share(self, share: Share, listed: slice) -> Answer:
         graph, node, (formula, read) = share.graph, share.node, share.reads
