@@ -45,7 +45,6 @@ from .explain.paths import paths
 from .explain.source import source
 from .explain.steps import steps
 from .explain.terms import terms
-from .layers import embedding as _embedding  # noqa: F401
 from .layers.activations import clip, gelu
 from .layers.attention import attention
 from .layers.convolution import conv2d

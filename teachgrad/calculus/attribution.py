@@ -11,6 +11,7 @@ from .. import text
 from ..engine import Value
 from ..engine.support.checks import require_value
 from ..engine.support.data import Data, as_data, editable, is_finite, shape_of
+from ..engine.support.effects import no_trace
 from ..engine.support.errors import DomainError, ShapeError, TooLargeError
 from ..engine.support.modes import with_grad
 from ..engine.sweeps import gradients, topological_order
@@ -79,6 +80,7 @@ def attribute(
             "the baseline must be one number, or have the shape of x."
         )
 
+    @no_trace()
     def run(point: Data) -> tuple[Value, Value]:
         variable = Value(point)
         out = require_value(f(variable), "the result of f")

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine import Value
 from ..engine.support.data import Data
+from ..engine.support.effects import no_trace
 from ..engine.support.errors import DomainError, TooLargeError
 from ..engine.support.modes import with_grad
 from ..engine.sweeps import gradients
@@ -74,6 +75,7 @@ def gradcheck(f: Function, *args: Any, h: float | None = None) -> GradCheck:
             f"gradcheck takes at most {MAX_ELEMENTS:,} numbers, and got {size:,}. Use small inputs."
         )
 
+    @no_trace()  # so every call gets the same dropout masks
     def scalar(xs: list[Value]) -> Value:
         out = call(f, *xs)  # unequal weights, so that errors in a tensor result cannot cancel
         weights = np.random.default_rng(0).uniform(0.5, 1.5, out.shape)

@@ -1,5 +1,6 @@
 """Gradient descent: move each parameter a little against its gradient, again and again."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +13,7 @@ from ..engine.support.errors import DomainError
 from ..engine.sweeps import checked_order
 from .history import History
 from .optim import SGD, Optimizer, as_parameters
-from .passes import choose_passes
+from .passes import choose_passes, lost_in_replay
 from .progress import rounds
 
 PATH_LIMIT = 100  # a history keeps the path of at most this many numbers
@@ -44,6 +45,9 @@ def descend(
     nodes = set(order)
     if nodes.isdisjoint(leaves):
         raise ValueError("The output depends on none of these parameters. Pass its own variables.")
+    if limit := lost_in_replay(order):
+        advice = "Write a loop that calls the model in each round."
+        warnings.warn(f"descend replays one graph, so {limit}. {advice}", stacklevel=2)
     for p in leaves:
         if p not in nodes:
             p.zero_grad()  # or a gradient left by another graph would move it in every round

@@ -12,15 +12,25 @@ from ..engine.support.checks import as_variables
 from ..engine.support.data import Data, freeze, is_finite
 from ..engine.support.errors import DomainError
 from ..engine.support.modes import nonfinite_allowed
+from ..layers.normalisation import as_epsilon
 
 __all__ = ["SGD", "AdaGrad", "Adam", "Optimizer"]
 
 
 class Optimizer:
-    """Moves each parameter by `-lr * direction`. A subclass says which direction."""
+    """Moves each parameter by `-lr * direction`. A subclass says which direction.
 
-    def __init__(self, params: Value | Iterable[Value], lr: float) -> None:
+    As in PyTorch, `weight_decay` times the parameter is first added to its gradient.
+    """
+
+    weight_decay = 0.0
+
+    def __init__(
+        self, params: Value | Iterable[Value], lr: float, *, weight_decay: float = 0
+    ) -> None:
         self.params, self.lr = as_parameters(params), as_rate(lr)
+        if as_rate(weight_decay, "weight_decay"):
+            self.weight_decay = float(weight_decay)
         self.state: dict[Value, Any] = {}
 
     def direction(self, grad: Data, state: Any) -> tuple[Data, Any]:
@@ -38,7 +48,8 @@ class Optimizer:
         with np.errstate(all="ignore"):
             for p in self.params:
                 if p.last_pass.passes or np.any(p.grad):
-                    direction, state = self.direction(p.grad, self.state.get(p))
+                    grad = p.grad + self.weight_decay * p.numbers if self.weight_decay else p.grad
+                    direction, state = self.direction(grad, self.state.get(p))
                     moves.append((p, freeze(p.numbers - self.lr * direction), state))
         if not moves:
             raise ValueError(
@@ -59,9 +70,16 @@ class Optimizer:
 class SGD(Optimizer):
     """Step against the gradient. With `momentum`, keep that share of the previous step too."""
 
-    def __init__(self, params: Value | Iterable[Value], lr: float = 0.001, momentum: float = 0):
-        super().__init__(params, lr)
-        self.momentum = _share("momentum", momentum)
+    def __init__(
+        self,
+        params: Value | Iterable[Value],
+        lr: float = 0.001,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+    ):
+        super().__init__(params, lr, weight_decay=weight_decay)
+        self.momentum = as_share("momentum", momentum)
 
     def direction(self, grad: Data, state: Any) -> tuple[Data, Any]:
         if not self.momentum:
@@ -73,9 +91,16 @@ class SGD(Optimizer):
 class AdaGrad(Optimizer):
     """Give each number a rate of its own, which falls as its squared gradients pile up."""
 
-    def __init__(self, params: Value | Iterable[Value], lr: float = 0.01, eps: float = 1e-10):
-        super().__init__(params, lr)
-        self.eps = _epsilon(eps)
+    def __init__(
+        self,
+        params: Value | Iterable[Value],
+        lr: float = 0.01,
+        eps: float = 1e-10,
+        *,
+        weight_decay: float = 0,
+    ):
+        super().__init__(params, lr, weight_decay=weight_decay)
+        self.eps = as_epsilon(eps)
 
     def direction(self, grad: Data, state: Any) -> tuple[Data, Any]:
         squares = grad * grad + (0.0 if state is None else state)
@@ -94,12 +119,14 @@ class Adam(Optimizer):
         lr: float = 0.001,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        *,
+        weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr)
+        super().__init__(params, lr, weight_decay=weight_decay)
         if np.shape(betas) != (2,):
             raise ValueError(f"betas must be two numbers, such as (0.9, 0.999), but got {betas!r}.")
-        self.betas = _share("each beta", betas[0]), _share("each beta", betas[1])
-        self.eps = _epsilon(eps)
+        self.betas = as_share("each beta", betas[0]), as_share("each beta", betas[1])
+        self.eps = as_epsilon(eps)
 
     def direction(self, grad: Data, state: Any) -> tuple[Data, Any]:
         (b1, b2), (t, mean, square) = self.betas, state or (1, 0.0, 0.0)
@@ -125,19 +152,13 @@ def as_parameters(params: Value | Iterable[Value]) -> list[Value]:
     return leaves
 
 
-def as_rate(lr: Any) -> float:
+def as_rate(lr: Any, name: str = "lr") -> float:
     if not isinstance(lr, Real) or not 0 <= float(lr) < math.inf:
-        raise ValueError(f"lr must be a plain number, 0 or more, such as 0.1, but got {lr!r}.")
+        raise ValueError(f"{name} must be a plain number, 0 or more, such as 0.1, but got {lr!r}.")
     return float(lr)
 
 
-def _share(name: str, x: Any) -> float:
+def as_share(name: str, x: Any) -> float:
     if not isinstance(x, Real) or not 0 <= float(x) < 1:
         raise ValueError(f"{name} must be at least 0 and less than 1, such as 0.9, but got {x!r}.")
     return float(x)
-
-
-def _epsilon(eps: Any) -> float:
-    if not isinstance(eps, Real) or not 0 < float(eps) < math.inf:
-        raise ValueError(f"eps must be a small number above 0, such as 1e-8, but got {eps!r}.")
-    return float(eps)

@@ -4,6 +4,8 @@ from ..engine import Value, sweeps
 from ..engine.support import backprop
 from ..engine.support.data import Data
 from ..engine.support.errors import DomainError
+from ..layers.activations import DROPOUT
+from ..layers.normalisation import BATCH_NORM
 from ..rewrite.compile import Compiled, compile
 
 
@@ -64,6 +66,16 @@ class CompiledPasses(Passes):
         for x, data in zip(self.variables, point, strict=True):
             if x.numbers is not data:
                 x.hold(data)
+
+
+def lost_in_replay(order: list[Value]) -> str:
+    """What a call of the model does in training, and a replay of its graph does not."""
+    losses = {
+        DROPOUT: "Dropout keeps the same mask in every round",
+        BATCH_NORM: "BatchNorm1d's running statistics fall behind the weights",
+    }
+    used = {x.op.base for x in order if x.op}
+    return ", and ".join(words for op, words in losses.items() if op in used)
 
 
 def choose_passes(order: list[Value], may_compile: bool) -> Passes:

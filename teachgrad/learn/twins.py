@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..engine import Value
+from ..engine.support.effects import no_trace
 from ..engine.sweeps import topological_order
 from ..engine.value import as_value
+from .passes import lost_in_replay
 
 Model = Callable[[Any], Any]
 
@@ -14,7 +16,14 @@ Model = Callable[[Any], Any]
 def copy_model(model: Model, optimiser: Any, example: Value) -> tuple[Model, Any]:
     """`example` is an input, on which the copy is tried."""
     twin, twin_optimiser = copy.deepcopy((model, optimiser))
-    if not set(optimiser.params).isdisjoint(topological_order(as_value(twin(example)))):
+    with no_trace():
+        order = topological_order(as_value(twin(example)))
+    if limit := lost_in_replay(order):
+        raise ValueError(
+            f"watch replays one graph, so {limit}. Train this model in a loop of your own, and "
+            "draw it with tg.plots.boundary."
+        )
+    if not set(optimiser.params).isdisjoint(order):
         twin = Rebound(model, list(optimiser.params), list(twin_optimiser.params))
     return twin, twin_optimiser
 

@@ -1,23 +1,16 @@
 """The printed code is run, and must give the engine's value and gradients."""
 
-import importlib
-import os
-
 import numpy as np
 import pytest
 from graphs import op_cases, programs, weighted
 from hypothesis import given, settings
 from numpy.testing import assert_allclose
+from peers import peer
 
 import teachgrad as tg
 from teachgrad import Value
 from teachgrad.engine.op import Linear, Reduction
 from teachgrad.explain import source as module
-
-
-def peer(name):
-    load = importlib.import_module if os.environ.get("CI") == "true" else pytest.importorskip
-    return load(name)
 
 
 def run(y, target, **own_ops):

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from ... import text
 from ...engine import Value
 from ...engine.support.data import Data, as_data, shape_of
+from ...engine.support.effects import evaluating
 from ...engine.support.errors import ShapeError, TooLargeError
 from ...engine.value import as_value, const
 
@@ -48,7 +49,8 @@ class Plane:
         """The model's graph on these points: a row of scores for each, or one number for each."""
         if not callable(model):
             raise TypeError("Expected a model or a function, which is called with rows of points.")
-        out = as_value(model(const(points)))
+        with evaluating():  # batch statistics of the grid would show another function
+            out = as_value(model(const(points)))
         if out.shape[:1] != (len(points),) or len(out.shape) > 2:
             raise ShapeError(
                 f"The model gave shape {out.shape} for points of shape {points.shape}. "

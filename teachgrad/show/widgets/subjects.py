@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ...engine import Value
 from ...engine.op import Elementwise
 from ...engine.support.data import Data, as_data
+from ...engine.support.effects import no_trace
 from ...engine.support.errors import ShapeError, TooLargeError
 from ...engine.support.modes import allow_nonfinite
 from ...engine.sweeps import topological_order, variables
@@ -60,7 +61,7 @@ class Function(Subject):
         inputs = {name: Value(data, name) for name, data in point.items()}
         keywords = dict(inputs)
         args = [keywords.pop(name) for name in takewhile(point.__contains__, self.positional)]
-        with _variables_of(self.f) as own:
+        with no_trace(), _variables_of(self.f) as own:
             out = self.f(*args, **keywords)
         if not isinstance(out, Value | Real):
             raise TypeError(

@@ -1,0 +1,30 @@
+"""How a view calls a user's model and leaves no trace in it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+from .modes import setting
+
+_undoing: ContextVar[ExitStack | None] = ContextVar("undoing", default=None)
+in_eval = ContextVar("in_eval", default=False)
+
+
+@contextmanager
+def no_trace() -> Iterator[None]:
+    """Running statistics and dropout's random streams are put back at the end of this block."""
+    with ExitStack() as stack, setting(_undoing, stack):
+        yield
+
+
+def to_undo(restore: Callable[[], object]) -> None:
+    """A module calls this before it changes itself."""
+    if (stack := _undoing.get()) is not None:
+        stack.callback(restore)
+
+
+@contextmanager
+def evaluating() -> Iterator[None]:
+    """Inside this block every module acts as it does after `eval()`."""
+    with setting(in_eval, True):
+        yield
