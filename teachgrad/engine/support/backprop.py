@@ -73,7 +73,8 @@ def store(order: Sequence[Value], grads: Mapping[Value, Data], is_derivative: bo
             if passes and not np.any(node._grad):  # cleared in place
                 passes = 0
             node._grad = grad if passes == 0 and type(node._grad) is float else node._grad + grad
-            node._pass = Pass(this_pass.time, passes + 1) if passes else this_pass
+            moves = node._pass.moves + (node._time > node._pass.time)
+            node._pass = Pass(this_pass.time, passes + 1, moves=moves) if passes else this_pass
     if is_derivative:
         order[-1]._pass = order[-1]._pass._replace(is_seed=True)
 

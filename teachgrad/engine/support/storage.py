@@ -33,6 +33,7 @@ class Pass(NamedTuple):
     time: int  # of the latest backward pass that wrote it
     passes: int  # how many passes it is the sum of
     is_seed: bool = False  # did that pass start at this node, from 1?
+    moves: int = 0  # how often the variable was moved between those passes
 
 
 clock = Clock()
