@@ -39,6 +39,7 @@ function counter(parent, onchange) {
   const input = make("input", root, { type: "number", onchange: () => go(input.valueAsNumber) });
   const more = button(root, "+", "", () => go(input.valueAsNumber + 1));
   const end = make("span", root);
+  takeKeys(input, { Enter: () => void go(input.valueAsNumber) }); // JupyterLab would swallow it
   return (value, min, max, words, after = "") => {
     root.hidden = !words;
     Object.assign(input, { min, max, value, ariaLabel: words });
