@@ -1,6 +1,8 @@
 """nbval runs the lessons themselves. Here: that its check can fail, and what every lesson has."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,15 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted((ROOT / "notebooks" / "lessons").glob("*.ipynb"))
+PLANNED = {  # a link may lead to one of these before it is written
+    "13-jacobians",
+    "14-optimisers",
+    "15-keeping-gradients-alive",
+    "16-convolution",
+    "17-backprop-through-time",
+    "18-attention",
+    "19-the-same-graph-in-pytorch",
+}
 
 
 def nbval(path):
@@ -44,7 +55,7 @@ def test_a_lesson_is_whole(path):
     assert f"(../exercises/{path.name})" in cells[-1].source
     assert "(../start.ipynb)" in cells[0].source
     for link in re.findall(r"\]\(([^)]+\.ipynb)\)", "".join(cell.source for cell in cells)):
-        assert (path.parent / link).exists()
+        assert (path.parent / link).exists() or Path(link).stem in PLANNED
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code)  # nbval compares only cells that were run
     stored = path.read_text(encoding="utf-8")
@@ -100,3 +111,15 @@ def test_a_giveaway_is_noticed(old, new):
     for cell in cells:
         cell.source = cell.source.replace(old, new)
     assert giveaways(cells)
+
+
+@pytest.mark.parametrize("ci, outcome", [("", "1 skipped"), ("true", "1 failed")])
+def test_a_lesson_that_imports_torch_is_skipped_without_it_except_in_ci(tmp_path, ci, outcome):
+    cell = nbformat.v4.new_code_cell("assert False\nimport torch", execution_count=1)
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "lesson.ipynb")
+    shutil.copy(ROOT / "conftest.py", tmp_path)
+    script = "import sys, pytest; sys.modules['torch'] = None; pytest.main()"
+    command = [sys.executable, "-c", script, "--nbval", "--nbval-current-env"]
+    env = os.environ | {"CI": ci, "PYTHONPATH": str(ROOT / "tests")}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, encoding="utf-8")
+    assert f"= {outcome}" in done.stdout

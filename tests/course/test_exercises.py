@@ -18,10 +18,12 @@ import csv
 import linecache
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 from textwrap import indent
 
 import pytest
+from extras import lacks_torch, skip_without_torch
 from nbformat.v4 import new_code_cell
 
 import teachgrad as tg
@@ -54,6 +56,7 @@ class Task:
 
     def __init__(self, path, at):
         self.cells, self.copy, self.at = KEYS[path].cells, COPIES[path].cells, at
+        self.skip = skip_without_torch(path)
         self.name = role(self.cells[at], "grade_id")
         self.answer_at = max(i for i in range(at) if is_answer(self.cells[i]))
         self.solution = self.cells[self.answer_at].source
@@ -89,12 +92,17 @@ TASKS = [
     for i, cell in enumerate(key.cells)
     if is_check(cell)
 ]
-each_task = pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+each_task = pytest.mark.parametrize(
+    "task", [pytest.param(task, id=task.name, marks=task.skip) for task in TASKS]
+)
+each_key = pytest.mark.parametrize(
+    "path", [pytest.param(path, id=path.stem, marks=skip_without_torch(path)) for path in KEYS]
+)
 
 
 def each_answer(kind):
     cases = [(task, n, x) for task in TASKS for n, x in enumerate(getattr(task, kind), 1)]
-    params = [pytest.param(task, x, id=f"{task.name}-{n}") for task, n, x in cases]
+    params = [pytest.param(task, x, id=f"{task.name}-{n}", marks=task.skip) for task, n, x in cases]
     return pytest.mark.parametrize("task, answer", params)
 
 
@@ -126,7 +134,7 @@ def test_a_blank_is_not_attempted(task):
         task.check(task.copy[task.answer_at].source)
 
 
-@pytest.mark.parametrize("path", KEYS, ids=lambda path: path.stem)
+@each_key
 def test_checks_pass_again_in_any_order_and_diagnose_only_named_nodes(path, monkeypatch):
     scope = {"__name__": "__main__"}
 
@@ -145,6 +153,8 @@ def test_in_a_kernel_only_checks_fail_and_run_all_goes_on():
     """One kernel, emptied between notebooks, runs each one solved, blank and wrong."""
     runs = []
     for path, key in KEYS.items():
+        if lacks_torch(path):
+            continue
         blank = COPIES[path].cells
         wrong = list(blank)
         for task in (task for task in TASKS if task.cells is key.cells):
@@ -173,7 +183,7 @@ def test_a_notebook_from_the_first_release_is_graded_rightly(command, tmp_path, 
 def test_every_lesson_has_three_to_six_tasks_with_names_of_their_own():
     assert [path.name for path in KEYS] == sorted(p.name for p in COURSE.glob("lessons/*.ipynb"))
     assert all(3 <= sum(map(is_check, key.cells)) <= 6 for key in KEYS.values())
-    assert len({task.name for task in TASKS}) == len(TASKS)
+    assert [name for name, n in Counter(task.name for task in TASKS).items() if n > 1] == []
 
 
 def test_the_exercises_are_in_step_with_the_solutions(command, tmp_path):

@@ -15,7 +15,9 @@ def test_students_get_the_course_without_the_solutions(tmp_path):
     lab.copy_course(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"start.ipynb", "lessons", "exercises"}
     assert (tmp_path / lab.FIRST_LESSON).exists()
-    assert len(list(tmp_path.glob("*/*.ipynb"))) == 24
+    keys = {path.name for path in Path(__file__).parents[2].glob("notebooks/solutions/*.ipynb")}
+    for folder in ("lessons", "exercises"):
+        assert {path.name for path in (tmp_path / folder).iterdir()} == keys
 
 
 def test_copies_have_no_outputs(tmp_path):
