@@ -31,8 +31,11 @@ def find_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
         stems |= {node: node.op.name for node in results}
         stems |= {x: "const" for x in unnamed if is_constant(x) and x.shape and x not in stems}
     taken, uses, numbers = set(names.values()), Counter(stems.values()), Counter[str]()
+    computed = {stem for node, stem in stems.items() if node.op}
     for node in filter(stems.__contains__, unnamed):
         name = stem = stems[node]
+        if stem not in numbers and not node.op and stem in computed:
+            numbers[stem] = -1  # a first state is h#0, so that the third call gives h#3
         alone = uses[stem] == 1 and not (node.op and stem == node.op.name)
         while name in taken or (name == stem and not alone):
             numbers[stem] += 1

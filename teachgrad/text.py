@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -46,6 +47,23 @@ def shape(sizes: Shape) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def listing(items: list[str], most: int = 4) -> str:
+    """Such as "a, b and c", or past `most` items, "a, b, c and 5 more"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def rms(tensors: Iterable[Data | None]) -> float | None:
+    """The root mean square: the size of a typical element."""
+    known = [np.ravel(x) for x in tensors if x is not None and np.size(x)]
+    if not known:
+        return None
+    elements = np.abs(np.concatenate(known))
+    top = float(elements.max())  # divided out, so that huge and tiny numbers can be squared
+    return top * float(np.sqrt(np.mean((elements / top) ** 2))) if 0 < top < np.inf else top
 
 
 def printable(words: str) -> str:

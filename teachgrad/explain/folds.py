@@ -49,7 +49,7 @@ Paths = dict[Value, tuple[Group, ...]]  # for each node, its groups below the fo
 
 def fold_tree(order: Sequence[Value]) -> Fold:
     """The root, which holds the whole graph."""
-    users: dict[Value, list[Value]] = {x: [] for x in order if _is_parameter(x)}
+    users: dict[Value, list[Value]] = {x: [] for x in order if is_parameter(x)}
     for node in order if users else ():
         for x in node.inputs:
             if x in users:
@@ -65,7 +65,7 @@ def fold_tree(order: Sequence[Value]) -> Fold:
     return root
 
 
-def _is_parameter(node: Value) -> bool:
+def is_parameter(node: Value) -> bool:
     """A module's variable outlives any one call. Its place is the innermost fold with every use."""
     return not node.inputs and node.needs_grad and bool(node.groups and node.groups[-1].module)
 

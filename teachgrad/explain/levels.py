@@ -17,6 +17,7 @@ import numpy as np
 
 from .. import text
 from ..engine import Value
+from ..engine.support.checks import require_value
 from ..engine.support.data import Data
 from ..engine.support.modes import allow_nonfinite
 from ..engine.sweeps import backpropagate, topological_order
@@ -36,7 +37,7 @@ class Levels:
     def __init__(
         self, outputs: Sequence[Value], scopes: Scopes | None = None, unused: Sequence[Value] = ()
     ) -> None:
-        self.outputs, self.unused = list(dict.fromkeys(outputs)), list(unused)
+        self.outputs, self.unused = list(dict.fromkeys(map(as_output, outputs))), list(unused)
         self.output = self.outputs[0] if len(self.outputs) == 1 else None
         nodes = [*unused, *topological_order(*outputs)]
         self.names = find_names(nodes, scopes)
@@ -214,7 +215,7 @@ class Level:
         return node
 
     def can_open(self, box: Box) -> bool:
-        return isinstance(box, Fold) or bool(box.op and box.op.parts and self.levels.fold(box))
+        return isinstance(box, Fold) or bool(box.op and box.op.parts)
 
     @cached_property
     def opened_ops(self) -> dict[Value, Fold]:
@@ -261,6 +262,16 @@ class Level:
                     found = backpropagate(fold.members, upstream, read=read)
                     new_grads |= {x: found[x] for x in fold.members if x in found}
         return new_values, new_grads
+
+
+def as_output(y: Any) -> Value:
+    if callable(y):
+        call = "model(x)" if hasattr(y, "parameters") else "f(Value(2))"
+        raise TypeError(
+            f"A {'model' if hasattr(y, 'parameters') else 'function'} has no graph until it runs. "
+            f"Call it on an input, and show the result, as in tg.draw({call})."
+        )
+    return require_value(y)
 
 
 def _each(targets: Any) -> Iterable[Any]:

@@ -1,13 +1,13 @@
-"""`tg.steps`: what the engine's own sweep does, one multiplication at a time."""
+"""`tg.steps`: what the engine's own sweep does, one multiplication or one folded box at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from .. import text
 from ..calculus.forward_mode import push_forward
 from ..engine import Value
 from ..engine.support.backprop import require_finite
@@ -17,109 +17,64 @@ from ..engine.support.edges import Edge
 from ..engine.support.errors import ShapeError, TooLargeError
 from ..engine.support.modes import allow_nonfinite, nonfinite_allowed
 from ..engine.sweeps import checked_gradients, checked_order, variables
-from ..names import Names, find_names
-from . import latex
-from .notation import Term, apply, atom
-from .rules import Rules, has_local, local_derivative
-from .tables import html_table
+from .folds import Box, Fold
+from .levels import Level, Levels, Open
+from .narrator import Narrator
+from .notation import atom
+from .step import Step, Steps
+
+__all__ = ["Step", "Steps", "steps", "steps_at"]
 
 MAX_STEPS = 5000
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Step:
-    """One number written to `node`: its value, its gradient or its tangent."""
+def steps(
+    y: Value, wrt: Value | None = None, *, depth: int | None = None, open: Open = None
+) -> Steps:
+    """The forward pass, then backprop edge by edge. With `wrt`, forward mode from that input.
 
-    kind: Literal["forward", "seed", "backward", "tangent"]
-    node: Value
-    contribution: Data
-    total: Data  # the running sum of the node's contributions
-    sentence: str
-    writes: Term  # what is computed: h, or ∂y/∂h
-    rule: Term | None = None  # the op, its local derivative, or for tensors the whole rule
-    upstream: Data | None = None  # in forward mode, the input's tangent
-    local: float | None = None  # only where it is one number
-    edge: tuple[Value, int] | None = None  # a node, and the number of one of its inputs
-
-    @property
-    def formula(self) -> str:
-        return self.rule.text if self.rule else ""
-
-    def __repr__(self) -> str:
-        return self.sentence
+    `depth` and `open` fold the graph as in `tg.draw`. A folded box is one step forward and one
+    back. With neither, nothing is folded unless there would be too many steps.
+    """
+    levels = Levels([y])
+    whole = Level(levels, frozenset(levels.groups))
+    unfolded = depth is None and open is None and _size(whole) <= MAX_STEPS
+    return steps_at(whole if unfolded else levels.at(depth, open), wrt)
 
 
-class Steps(Sequence[Step]):
-    """A table in Jupyter, numbered sentences in a terminal, and a LaTeX table in `.latex`."""
-
-    def __init__(self, steps: Sequence[Step], numbers: range | None = None) -> None:
-        self._steps, self._numbers = steps, numbers or range(1, len(steps) + 1)
-
-    def __len__(self) -> int:
-        return len(self._steps)
-
-    def __getitem__(self, k: Any) -> Any:
-        return Steps(self._steps[k], self._numbers[k]) if isinstance(k, slice) else self._steps[k]
-
-    def __repr__(self) -> str:
-        return "\n".join(f"{k:>3}. {s}" for k, s in zip(self._numbers, self, strict=False))
-
-    def _repr_html_(self) -> str:
-        rows = ([c.text for c in cells] + [step.sentence] for step, cells in self._rows())
-        return html_table([*self._header(), "in words"], rows)
-
-    @property
-    def latex(self) -> str:
-        """A `tabular` that needs the amsmath package."""
-        rows = [" & ".join(f"${c.latex}$" if c.text else "" for c in r) for _, r in self._rows()]
-        head = " & ".join(self._header()) + r" \\ \hline"
-        body = [row + r" \\" for row in rows]
-        return "\n".join([r"\begin{tabular}{rllrrrr}", head, *body, r"\end{tabular}"])
-
-    def _header(self) -> list[str]:
-        incoming = "tangent" if any(step.kind == "tangent" for step in self) else "upstream"
-        return ["step", "writes", "formula", incoming, "local", "contribution", "total"]
-
-    def _rows(self) -> Iterator[tuple[Step, list[Term]]]:
-        blank = Term("", "")
-        for k, step in zip(self._numbers, self, strict=False):
-            numbers = [
-                step.upstream,
-                step.local,
-                step.contribution if step.edge else None,
-                step.total,
-            ]
-            cells = [blank if x is None else atom(text.numbers(x)) for x in numbers]
-            yield step, [atom(str(k)), step.writes, step.rule or blank, *cells]
-
-
-def steps(y: Value, wrt: Value | None = None) -> Steps:
-    """The forward pass, then backprop edge by edge. With `wrt`, forward mode from that input."""
-    order = checked_order(y, scalar=wrt is None)
-    size = sum(1 + len(node.inputs) for node in order if node.inputs)
-    if size > MAX_STEPS:
+def steps_at(level: Level, wrt: Value | None = None) -> Steps:
+    """The steps of a graph of one output, at this level."""
+    checked_order(level.levels.outputs[0], scalar=wrt is None)
+    if (size := _size(level)) > MAX_STEPS:
         raise TooLargeError(
             f"This graph has {size:,} operations and edges, and the limit for steps is "
-            f"{MAX_STEPS:,}. Step through a smaller part: a node nearer the inputs, or one example."
+            f"{MAX_STEPS:,}. Fold parts of it with tg.group and depth=, or step through a smaller "
+            "part: a node nearer the inputs, or one example."
         )
-    names = {x: text.printable(name) for x, name in find_names(order).items()}
-    return Steps(_reverse_mode(order, names) if wrt is None else _forward_mode(order, names, wrt))
+    return Steps(_reverse_mode(level) if wrt is None else _forward_mode(level, wrt))
 
 
-def _reverse_mode(order: list[Value], names: Names) -> list[Step]:
-    y, edges = order[-1], list[Edge]()
+def _size(level: Level) -> int:
+    return sum(2 if isinstance(b, Fold) else 1 + len(b.inputs) for b in level.boxes if b.inputs)
+
+
+def _reverse_mode(level: Level) -> list[Step]:
+    order, edges = level.levels.order, list[Edge]()
     checked_gradients(order, variables(order), watch=edges.append)
-    ratio = _ratio(names[y], names[y])
-    seed = Step("seed", y, 1.0, 1.0, f"Backprop starts at the output: {ratio.text} = 1.", ratio)
-    values = [_value_step(node, names) for node in order if node.inputs]
-    return [*values, seed, *_edge_steps(edges, names, y, backward=True)]
+    y = order[-1]
+    narrator = Narrator(level, y, backward=True)
+    ratio = narrator.ratio(y)
+    sentence = f"Backprop starts at the output: {ratio.text} = 1."
+    seed = Step("seed", y, 1.0, 1.0, sentence, ratio, totals={y: 1.0}, place=("seed",))
+    values = [step for _, step in _value_steps(level, narrator)]
+    return [*values, seed, *(step for _, step in _edge_steps(level, narrator, edges))]
 
 
-def _forward_mode(order: list[Value], names: Names, wrt: Any) -> list[Step]:
-    (x,) = as_variables([wrt])
+def _forward_mode(level: Level, wrt: Any) -> list[Step]:
+    (x,), order = as_variables([wrt]), level.levels.order
     if x.shape:
         raise ShapeError("Forward mode follows one number at a time. For more, use tg.jvp.")
-    if x not in names:
+    if x not in level.levels.home:
         raise ValueError("The output does not depend on wrt, so the derivative is 0.")
     edges: list[Edge] = []
     with allow_nonfinite():
@@ -127,83 +82,145 @@ def _forward_mode(order: list[Value], names: Names, wrt: Any) -> list[Step]:
     if not (nonfinite_allowed.get() or is_finite(reached.get(order[-1], 0.0))):
         for edge in edges:
             require_finite(edge)
-    ratio = _ratio(names[x], names[x])
-    seed = Step("seed", x, 1.0, 1.0, f"Forward mode starts at the input: {ratio.text} = 1.", ratio)
-    values = [_value_step(node, names) for node in order if node.inputs]
-    place = {node: k if node.inputs else -1 for k, node in enumerate(order)}
-    all_steps = [*values, seed, *_edge_steps(edges, names, x, backward=False)]
+    narrator = Narrator(level, x, backward=False)
+    tangents = list(_edge_steps(level, narrator, edges))
+
+    moving = {x, *(node for _, step in tangents for node in step.totals)}
+    parts = [level.original(p) for fold in level.opened_ops.values() for p in fold.members]
+    zeros = {n: _zero(n) for n in (*order, *parts) if n.needs_grad and n not in moving}
+    ratio, name = narrator.ratio(x), narrator.name(x)
+    sentence = f"Forward mode starts at the input: its tangent is {ratio.text} = 1."
+    sentence += f" Whatever does not depend on {name} has a tangent of 0." if zeros else ""
+    seed = Step("seed", x, 1.0, 1.0, sentence, ratio, totals={x: 1.0} | zeros, place=("seed",))
+
+    place: dict[Box | None, int] = {box: k for k, box in enumerate([None, *level.boxes])}
+    pairs = [*_value_steps(level, narrator), (level.box_of(x) if x.op else None, seed), *tangents]
+    found = [step for _, step in sorted(pairs, key=lambda pair: place[pair[0]])]  # values first
     if (y := order[-1]) not in reached:
-        ratio, zero = _ratio(names[y], names[x]), editable(np.zeros(y.shape))
-        sentence = f"No tangent reaches {names[y]}, so {ratio.text} = 0."
-        all_steps.append(Step("tangent", y, zero, zero, sentence, ratio))
-    return sorted(all_steps, key=lambda step: place[step.node])  # a value, then its tangent
-
-
-def _value_step(node: Value, names: Names) -> Step:
-    rule = apply(node, [atom(names[x]) for x in node.inputs])
-    parts = [names[node], rule.text]
-    if not any(x.shape for x in (*node.inputs, node)):
-        parts.append(apply(node, [atom(text.number(x.numbers)) for x in node.inputs]).text)
-    sentence = " = ".join(dict.fromkeys([*parts, text.numbers(node.numbers)]))
-    return Step("forward", node, node.numbers, node.numbers, f"{sentence}.", atom(parts[0]), rule)
-
-
-def _edge_steps(edges: list[Edge], names: Names, start: Value, backward: bool) -> Iterator[Step]:
-    def ends(edge: Edge) -> tuple[Value, Value]:
-        """The node that gives and the node that receives."""
-        pair = edge.node, edge.node.inputs[edge.i]
-        return pair if backward else (pair[1], pair[0])
-
-    expected, arrived = Counter(ends(edge)[1] for edge in edges), Counter[Value]()
-    totals: dict[Value, Data] = {}
-    rules, incoming = None, "upstream" if backward else "tangent"
-    for edge in edges:
-        (giver, node), i = ends(edge), edge.i
-        rules = rules if rules and rules.node is edge.node else Rules(edge.node, names)
-        upstream, contribution, total = (editable(x) for x in edge[2:])
-        local = local_derivative(edge.node, i) if has_local(edge.node, i) else None
-        if local is not None and not is_finite(upstream * local) and contribution == 0:
-            rule, local = None, None
-            work = "0, because this branch of a where was not taken"
-        elif local is None:
-            rule = rules.vjp(i) if backward else rules.jvp(i)
-            result = f" = {text.numbers(contribution)}" if np.size(contribution) <= 8 else ""
-            shapes = text.shape(np.shape(upstream)), text.shape(node.shape)
-            work = f"{rule.text}{result} ({incoming}: {shapes[0]}, result: {shapes[1]})"
-        else:
-            rule = rules.local(i)
-            source = f", where local is {rule.text}" if rule.text != text.number(local) else ""
-            work = (
-                f"{incoming} {text.number(upstream)} × local {text.factor(local)} "
-                f"= {text.number(contribution)}{source}"
-            )
-        arrived[node] += 1
-        n = expected[node]
-        if n > 1:
-            why = f"feeds {n} arrows" if backward else f"is reached by {n} arrows"
-            work += (
-                f"; {names[node]} {why}, so its {'gradient' if backward else 'tangent'} is a sum"
-            )
-            if arrived[node] == 1:
-                work += ", with more to come"
-            elif not node.shape:
-                parts = text.number(totals[node]), text.factor(contribution), text.number(total)
-                work += ": {} + {} = {}".format(*parts)
-        totals[node] = total
-        yield Step(
-            "backward" if backward else "tangent",
-            node,
-            contribution,
-            total,
-            f"{'Back' if backward else 'On'} from {names[giver]} to {names[node]}: {work}.",
-            _ratio(names[start], names[node]) if backward else _ratio(names[node], names[start]),
-            rule,
-            upstream,
-            local,
-            (edge.node, i),
+        ratio, zero = narrator.ratio(y), _zero(y)
+        sentence = f"No tangent reaches {narrator.name(y)}, so {ratio.text} = 0."
+        found.append(
+            Step("tangent", y, zero, zero, sentence, ratio, totals={y: zero}, place=("0",))
         )
+    return found
 
 
-def _ratio(top: str, bottom: str) -> Term:
-    written = rf"\partial {latex.name(top)} / \partial {latex.name(bottom)}"
-    return Term(f"∂{top}/∂{bottom}", written)
+def _zero(node: Value) -> Data:
+    return editable(np.zeros(node.shape))
+
+
+def _place(level: Level, kind: str, box: Box) -> tuple[str, ...]:
+    """An op has one place, whether it is open or not."""
+    boxes = [fold if fold.node is None else fold.node for fold in level.levels.trail(box)]
+    return kind, *(level.levels.keys[b] for b in (*boxes, box))
+
+
+def _entering(fold: Fold) -> list[tuple[Value, int]]:
+    return [(n, i) for n in fold.members for i, x in enumerate(n.inputs) if x in fold.inputs]
+
+
+def _value_steps(level: Level, narrator: Narrator) -> Iterator[tuple[Box, Step]]:
+    for box in level.boxes:
+        if isinstance(box, Fold):
+            totals = {x: x.numbers for x in box.members if x.inputs}
+            if not totals:
+                continue
+            node, fold = next(x for x in box.outputs if x.inputs), box
+            (sentence, rule), edges = narrator.fold_value(box), _entering(box)
+        elif box.inputs:
+            node, fold, edges = (
+                level.original(box),
+                None,
+                [(box, i) for i in range(len(box.inputs))],
+            )
+            (sentence, rule), totals = narrator.value(box), {node: node.numbers}
+        else:
+            continue
+        data, place = node.numbers, _place(level, "forward", box)
+        step = Step("forward", node, data, data, sentence, atom(narrator.name(node)), rule)
+        yield box, replace(step, fold=fold, edges=edges, totals=totals, place=place)
+
+
+def _through_parts(level: Level, edges: list[Edge], backward: bool) -> Iterator[Edge]:
+    """The same sweep, in which each opened op's edges give way to those of its parts."""
+    for node, own in groupby(edges, lambda edge: edge.node):
+        if node not in level.opened_ops:
+            yield from own
+            continue
+        parts, inner = level.opened_ops[node].members, list[Edge]()
+        with allow_nonfinite():
+            if backward:
+                checked_gradients(parts, [], seed=next(own).incoming, watch=inner.append)
+            else:
+                push_forward(parts, {node.inputs[e.i]: e.incoming for e in own}, watch=inner.append)
+        yield from _through_parts(level, inner, backward)
+
+
+def _edge_steps(level: Level, narrator: Narrator, edges: list[Edge]) -> Iterator[tuple[Box, Step]]:
+    backward = narrator.backward
+
+    def receiver(edge: Edge) -> Value:
+        return edge.node.inputs[edge.i] if backward else level.original(edge.node)
+
+    runs: list[tuple[Box, list[Edge]]] = []  # the edges of each step
+    for box, own in groupby(_through_parts(level, edges, backward), lambda e: level.box_of(e.node)):
+        run = list(own)
+        runs += [(box, run)] if isinstance(box, Fold) else [(box, [edge]) for edge in run]
+    expected = Counter(x for _, run in runs for x in set(map(receiver, run)))
+    arrived = Counter[Value]()
+    sums: dict[Value, Data] = {narrator.start: 1.0}
+    for box, run in runs:
+        added: dict[Value, Data] = {}
+        before = sums.get(receiver(run[0]))
+        with np.errstate(all="ignore"):
+            for edge in run:
+                x, share = receiver(edge), edge.contribution
+                added[x] = added[x] + share if x in added else share
+                sums[x] = sums[x] + share if x in sums else share
+        arrived.update(added.keys())
+        kind: Any = "backward" if backward else "tangent"
+        place = _place(level, kind, box)
+        if isinstance(box, Fold):
+            shared = {x for x in added if expected[x] > 1}
+            if not (step := _fold_step(box, narrator, added, sums, shared)):
+                continue
+        else:
+            (edge,), (x,) = run, added
+            sentence, rule, local = narrator.edge(edge, before, sums[x], arrived[x], expected[x])
+            share, total, upstream = map(editable, (added[x], sums[x], edge.incoming))
+            step = Step(kind, x, share, total, sentence, narrator.ratio(x), rule, upstream, local)
+            step = replace(step, edge=edge[:2], edges=[edge[:2]], contributions={x: share})
+            place += (str(edge.i),)
+        yield box, replace(step, totals={x: sums[x] for x in added}, place=place)
+
+
+def _fold_step(
+    fold: Fold,
+    narrator: Narrator,
+    added: Mapping[Value, Data],
+    sums: Mapping[Value, Data],
+    shared: set[Value],
+) -> Step | None:
+    """None if nothing comes out, as when a tangent ends at a comparison inside the fold."""
+    if narrator.backward:
+        given = [x for x in fold.outputs if x in sums and x.inputs]
+        ends = [*sorted(fold.inputs, key=lambda x: not x.inputs), *fold.parameters]
+    else:
+        given, ends = [x for x in (*fold.inputs, narrator.start) if x in sums], [*fold.outputs]
+        given = given[:-1] or given
+    results = {x: editable(added[x]) for x in ends if x in added}
+    if not results:
+        return None
+    node, ends_used = next(iter(results)), {*results, *given}
+    return Step(
+        "backward" if narrator.backward else "tangent",
+        node,
+        results[node],
+        editable(sums[node]),
+        narrator.through(fold, {x: sums[x] for x in given}, results, shared),
+        narrator.ratio(node),
+        upstream=editable(sums[given[0]]) if len(given) == 1 else None,
+        fold=fold,
+        edges=[(n, i) for n, i in _entering(fold) if n.inputs[i] in ends_used],
+        contributions=results,
+    )

@@ -23,7 +23,7 @@ from ...explain.levels import Levels
 from ...learn.history import History
 from ...learn.optim import as_parameters
 from ...names import find_names
-from ..graph.frames import rms
+from ...text import rms
 from .plane import Plane
 
 __all__ = ["attribution", "boundary", "descent", "gradients", "loss"]

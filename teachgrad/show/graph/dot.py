@@ -1,56 +1,98 @@
 """A sketch in Graphviz's language, DOT."""
 
 import html
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import graphviz
 
-from .sketch import Cell, Frame, Sketch
+from .sketch import PADDING, Cell, Frame, Outline, Sketch, Vertex
+from .tangle import GAP
 
 POINTS_PER_INCH = 72
 
 
 def to_dot(sketch: Sketch, frame: Frame | None = None) -> graphviz.Digraph:
     """With a frame, the whole picture. With none, blank cells that can be found by their keys."""
+    across = sketch.direction == "across"
     graph = graphviz.Digraph(
-        graph_attr={"rankdir": "LR", "nodesep": "0.25", "ranksep": "0.22", "pad": "0.15"},
+        graph_attr={"rankdir": "LR" if across else "TB", "nodesep": "0.25", "pad": "0.15"},
         node_attr={"shape": "box", "margin": "0", "width": "0", "height": "0"},
         edge_attr={"arrowsize": "0.7"},
     )
-    if sketch.downward:
-        graph.attr(rankdir="TB", ranksep="0.2")
-    if len(sketch.shapes) > 200:  # settle for a quicker layout
+    labelled = any(edge.label or edge.crosses for edge in sketch.edges)  # labels make room
+    graph.attr(ranksep=("0.22" if across else "0.2") if labelled else "0.4" if across else "0.25")
+    if len(sketch.vertices) > 200:  # settle for a quicker layout
         graph.attr(nslimit="2", nslimit1="2", mclimit="0.3")
     if sketch.caption:
         graph.attr(label=_table(sketch.caption, frame, padding=0), labeljust="l")
-    if not any(arrow.label for arrow in sketch.arrows):
-        graph.attr(ranksep="0.25" if sketch.downward else "0.4")  # labels would have made room
-    if len({arrow.tail for arrow in sketch.arrows}) == len(sketch.arrows):
-        graph.attr(ordering="in")  # in a + b, a stands above b. With forks it could cross arrows
-    with graph.subgraph(graph_attr={"rank": "min"}) as left:
-        for shape in sketch.shapes:
-            if shape.on_left and not sketch.downward:
-                left.node(shape.key)
-    for shape in sketch.shapes:
-        look = _outline(shape.key, frame)
-        look["label"] = _table(shape.cells, frame, padding=0 if shape.is_round else 16)
-        if shape.is_round:
-            width = max(32, shape.cells[0].width + 10)
-            sizes = (width, width if width <= 60 else 40)
-            look["width"], look["height"] = (f"{n / POINTS_PER_INCH:.3f}" for n in sizes)
-            look |= {"shape": "ellipse", "fixedsize": "true"}
-        graph.node(shape.key, **look)
-    for arrow in sketch.arrows:
-        look = _outline(arrow.key, frame)
-        if arrow.label:
-            look["label"] = _table([arrow.label], frame, padding=0)
-        if arrow.key.endswith("out"):
-            look["weight"] = "8"  # a circle stays in line with its result
-        graph.edge(arrow.tail, arrow.head, **look)
+    if len({edge.tail for edge in sketch.edges}) == len(sketch.edges) and not sketch.outlines:
+        graph.attr(ordering="in")  # in a + b, a stands above b. With forks it could cross edges
+
+    contents: dict[str, list[Vertex | Outline]] = defaultdict(list)
+    for part in (*sketch.vertices, *sketch.outlines):
+        contents[part.inside].append(part)
+    _add(graph, sketch, contents, "", frame)
+    with graph.subgraph(graph_attr={"rank": "min"}) as column:
+        for vertex in sketch.vertices:
+            if vertex.is_first and across:
+                column.node(vertex.key)
+    if sketch.rows and not sketch.outlines:
+        _keep_order(graph, sketch)
+    elif sketch.rows:
+        graph.attr(remincross="false")  # a second pass would lose the rows' order
+    spacers = {edge.head: edge for edge in sketch.edges if edge.crosses}
+    for edge in sketch.edges:
+        look = _border(edge.key, frame)
+        if edge.label and (frame or not edge.crosses):
+            look["label"] = _table([edge.label], frame, padding=0)
+        elif spacers.get(edge.head) is edge:  # a blank label holds the gap open
+            room = f'{"WIDTH" if across else "HEIGHT"}="{GAP[sketch.direction] - 20}"'
+            look["label"] = f'<<TABLE BORDER="0"><TR><TD {room}></TD></TR></TABLE>>'
+        if (edge.length, edge.weight) != (1, 1):
+            look |= {"minlen": str(edge.length), "weight": str(edge.weight)}
+        graph.edge(edge.tail, edge.head, **look)
     return graph
 
 
-def _outline(key: str, frame: Frame | None) -> dict[str, str]:
+def _add(
+    graph: graphviz.Digraph,
+    sketch: Sketch,
+    contents: dict[str, list[Vertex | Outline]],
+    key: str,
+    frame: Frame | None,
+) -> None:
+    """Put in what stands inside the outline with this key."""
+    for part in contents[key]:
+        look = _border(part.key, frame)
+        if isinstance(part, Outline):
+            look |= {"label": _table(part.cells, frame, 0), "labeljust": "l", "style": "rounded"}
+            inner = graphviz.Digraph(f"cluster_{part.key}", graph_attr=look | {"labelloc": "t"})
+            _add(inner, sketch, contents, part.key, frame)
+            graph.subgraph(inner)
+            continue
+        look["label"] = _table(part.cells, frame, padding=0 if part.is_round else PADDING)
+        if part.is_round:
+            look["width"], look["height"] = (f"{n / POINTS_PER_INCH:.3f}" for n in part.size)
+            look |= {"shape": "ellipse", "fixedsize": "true"}
+        graph.node(part.key, **look)
+    here = {part.key for part in contents[key]}
+    for row in filter(here.issuperset, sketch.rows):
+        with graph.subgraph(graph_attr={"rank": "same"}) as column:
+            for a, b in pairwise(row):
+                column.edge(a, b, style="invis")
+
+
+def _keep_order(graph: graphviz.Digraph, sketch: Sketch) -> None:
+    """An op's inputs stand in their order, wherever none of them forks."""
+    uses = Counter(edge.tail for edge in sketch.edges)
+    forked = {edge.head for edge in sketch.edges if uses[edge.tail] > 1}
+    for head in dict.fromkeys(edge.head for edge in sketch.edges if edge.head not in forked):
+        graph.node(head, ordering="in")
+
+
+def _border(key: str, frame: Frame | None) -> dict[str, str]:
     if frame is None:
         return {"id": key}
     colour = frame[key]["stroke"].replace("none", "transparent")

@@ -16,13 +16,14 @@ from ...engine.support.checks import require_value
 from ...engine.support.modes import allow_nonfinite
 from ...engine.support.staleness import stale_nodes
 from ...engine.sweeps import backpropagate
-from ...explain.tables import paragraph
+from ...explain.folds import Box
+from ...explain.levels import Levels, Open
 from ...highlight import Highlight
-from .diagram import FOLD_ABOVE, Box, Diagram
+from .diagram import Diagram
 from .dot import to_dot
 from .frames import Painter
-from .layout import lay_out, paint, window
-from .picture import picture_html
+from .layout import lay_out, paint
+from .picture import side_by_side, to_png, zoomable_html
 from .reading import Reading
 from .render import render
 from .sketch import Frame, Sketch, merge
@@ -66,15 +67,10 @@ class Drawing:
         return Pair(self, other)
 
     def _repr_html_(self) -> str:
-        picture = picture_html(self.svg, self._summary)
-        if len(self._sketch.shapes) <= 2 * FOLD_ABOVE:
-            return picture
-        # Most of a large picture is blank, so open on the output, and repeat the caption.
-        near = picture_html(window(self.svg, self._sketch.shapes[-1].key, 1300, 700), self._summary)
-        caption = paragraph(self._summary.partition("\n")[2])
-        return (
-            f"{near}{caption}<details><summary>Scroll through it all</summary>{picture}</details>"
-        )
+        return zoomable_html(self.svg, self._summary)
+
+    def _repr_png_(self) -> bytes:
+        return to_png(self.svg)
 
     def __repr__(self) -> str:
         return self._summary
@@ -92,23 +88,33 @@ class Pair:
         )
         return f"<div>{panels}</div>"
 
+    def _repr_png_(self) -> bytes:
+        return to_png(side_by_side([d.svg for d in self._drawings]))
+
     def __repr__(self) -> str:
         return "\n".join(map(repr, self._drawings))
 
 
-def draw(*outputs: Value, mark: Any = None, depth: int | None = None) -> Drawing:
+def draw(
+    *outputs: Value,
+    mark: Any = None,
+    depth: int | None = None,
+    open: Open = None,
+    direction: str | None = None,
+) -> Drawing:
     """Draw the graph behind one or more outputs.
 
     `mark` lights up nodes, or a result such as `tg.paths(y, a)`. `depth=1` folds each outermost
-    group or module into one box, `depth=2` those inside them, and so on.
+    group or module into one box, `depth=2` those inside them, and so on. `open=["layer 2"]` shows
+    what is inside those boxes, or inside ops such as softmax. `direction` is "across" or "down".
     """
     if len(outputs) == 1 and isinstance(outputs[0], list | tuple):
         outputs = tuple(outputs[0])
     if not outputs:
         raise TypeError("draw needs a Value to draw, as in tg.draw(y).")
-    if depth is not None and (not isinstance(depth, int) or depth < 1):
-        raise ValueError(f"depth counts levels of groups from 1, but got {depth!r}.")
-    diagram = Diagram([require_value(y) for y in outputs], depth)
+    level = Levels(outputs).at(depth, open)
+    asked = [] if open is None else level.opened - level.levels.at(depth).opened
+    diagram = Diagram(level, near=max(asked, key=lambda f: (len(f.trail), f.key), default=None))
     marked = _as_highlight(mark)
     reading, remarks = _read_stored(diagram)
 
@@ -116,22 +122,16 @@ def draw(*outputs: Value, mark: Any = None, depth: int | None = None) -> Drawing
     frame = painter.outlines() | reading.frame(painter)
     notes: dict[Box, dict[str, None]] = {}
     for node, words in marked.notes.items():
-        notes.setdefault(diagram.box_of(node), {})[words] = None
+        if node in level.levels.home:
+            notes.setdefault(diagram.box_of(node), {})[words] = None
     for box in notes.keys() & diagram.keys.keys():
         frame |= painter.note(box, "; ".join(notes[box]))
     if marked.nodes and set(diagram.order).isdisjoint(marked.nodes):
         raise ValueError("What you marked is not in this graph. Draw the output it came from.")
-    caption = "\n".join(filter(None, [marked.caption, *remarks, left_out_remark(diagram)]))
+    caption = "\n".join(filter(None, [marked.caption, *remarks, diagram.remark]))
     frame = merge(frame | painter.caption(caption), painter.light(marked.nodes, marked.edges))
     summary = f"{reading.summary(painter)}\n{caption}".strip()
-    return Drawing(painter.sketch().fitted(), frame, summary, len(diagram.order))
-
-
-def left_out_remark(diagram: Diagram) -> str:
-    if not diagram.cut and not diagram.left_out:
-        return ""
-    what = f"{diagram.left_out:,} of {len(diagram.order):,} nodes" if diagram.left_out else "Arrows"
-    return f"This is the part nearest the output. {what} are left out, at each “…”."
+    return Drawing(painter.sketch(direction), frame, summary, len(diagram.order))
 
 
 def _as_highlight(mark: Any) -> Highlight:
@@ -168,4 +168,6 @@ def _read_stored(diagram: Diagram) -> tuple[Reading, list[str]]:
     elif foreign - stale_grads and diagram.output is not None:
         remarks.append("“grad” was set by hand, or by the backward pass of another output.")
     values = {node: node.numbers for node in diagram.order}
-    return Reading(values, {x: x.grad for x in passes}, foreign, stale, stale_grads), remarks
+    grads = {x: x.grad for x in passes}
+    reading = Reading(values, grads, foreign=foreign, stale_values=stale, stale_grads=stale_grads)
+    return reading, remarks

@@ -1,9 +1,10 @@
-"""The look of a diagram: the words and colours of each box, circle and arrow."""
+"""The look of a diagram: the words and colours of each box, circle and edge."""
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import cycle
 
 import numpy as np
 
@@ -11,19 +12,23 @@ from ... import text
 from ...engine import Value
 from ...engine.support.data import Data, Shape
 from ...explain import notation
+from ...explain.folds import Box, Fold, is_parameter
 from ...rewrite.simplify import COMMUTATIVE
-from . import sketch
-from .diagram import FOLD_ABOVE, Box, Diagram, Fold
-from .sketch import NUMBERS, PLAIN, SIGN, SMALL, TITLE, Cell, Font, Frame, text_width
+from .arrange import arrange
+from .diagram import Diagram, Edge
+from .sketch import NUMBERS, PLAIN, SIGN, SMALL, TITLE, Cell, Font, Frame, Sketch, text_width
 
 INK, SOFT, GREY, LINE, LIT = "#111827", "#4b5563", "#8b939f", "#76828f", "#c2410c"
 YELLOW, PALE_YELLOW, NOTE = "#fde68a", "#fef9e7", "#ffedd5"
+LILAC, VIOLET = "#ede9fe", "#6d28d9"
+# In a tangle, the edges from one box share a colour. None is near LIT.
+STRANDS = ("#0072b2", "#00805d", "#b5519c", "#9a7b00", "#1f2937", "#1789a6", "#6d28d9", "#64748b")
 FILL_AND_BORDER = {
     "input": ("#ffffff", "#1f2937"),
     "computed": ("#eef2f6", "#94a3b8"),
     "output": ("#bfdbfe", "#2563eb"),
     "constant": ("#ffffff", "#cbd5e1"),
-    "fold": ("#ede9fe", "#7c3aed"),
+    "fold": (LILAC, VIOLET),
 }
 MAX_NAME = 60  # characters
 MAX_SIDE = 6  # a tensor with more rows or columns than this is summarised
@@ -34,49 +39,67 @@ class Painter:
 
     Paint everything that will be shown, then ask for the `sketch`. `digits` is the least room
     kept for a number. A number that is None is not computed yet. With `gradients=False`, boxes
-    have no yellow strips.
+    have no yellow strips. With `openable=True`, what can be opened or closed says so.
     """
 
-    def __init__(self, diagram: Diagram, digits: int = 3, gradients: bool = True) -> None:
-        self.gradients = gradients
+    def __init__(
+        self, diagram: Diagram, digits: int = 3, gradients: bool = True, openable: bool = False
+    ) -> None:
+        self.gradients, self.openable = gradients, openable
         self.diagram, self.keys, self.digits = diagram, diagram.keys, digits
+        self._strands: dict[Edge | None, str] = {}
+        for tangle in diagram.tangles:
+            tails = {edge.tail for edge in tangle}
+            colours = dict(zip(filter(tails.__contains__, self.keys), cycle(STRANDS)))
+            self._strands |= {edge: colours[edge.tail] for edge in tangle}
         self.lines: dict[str, dict[str, tuple[str, str, Font, bool]]] = defaultdict(dict)
 
     def name(self, box: Box) -> str:
-        return _tidy(box.name if isinstance(box, Fold) else self.diagram.names[box])
+        return _tidy(self.diagram.levels.name(box))
 
     def kind(self, box: Box) -> str:
         if isinstance(box, Fold):
             return "fold"
-        if box is self.diagram.output:
+        if self.diagram.level.original(box) is self.diagram.output:
             return "output"
         return "computed" if box.inputs else "input" if box.needs_grad else "constant"
 
     def outlines(self) -> Frame:
-        """The parts that hold no numbers: borders, circles and arrows, none of them lit."""
-        frame: Frame = {}
+        """The parts that hold no numbers: borders, circles and edges, none of them lit."""
+        diagram, frame = self.diagram, Frame()
         for box, key in self.keys.items():
             frame[key] = {"stroke": FILL_AND_BORDER[self.kind(box)][1], "stroke-width": "1.2"}
-            if isinstance(box, Value) and box.op:
-                sign = _tidy(notation.sign(box.op))
-                font = SIGN if len(sign) == 1 else SMALL
-                frame |= self._line(f"{key}op", "v", font, "", INK, sign)
-                frame[f"{key}op"] = {"stroke": LINE, "stroke-width": "1.2"}
-                frame[f"{key}out"] = _arrow(LINE, 1.2)
-        for _, head, i in self.diagram.links:
-            frame[self.arrow_key(head, i)] = _arrow(LINE, 1.2)
-            if self._operand(head, i):
+            if isinstance(box, Value) and diagram.has_circle(box):
+                opens = self.openable and diagram.level.can_open(box)
+                sign = _tidy(notation.sign(box.op)) + (" ⊕" if opens else "")
                 frame |= self._line(
-                    self.arrow_key(head, i), "v", SMALL, "", SOFT, self._operand(head, i)
+                    f"{key}op", "v", SIGN if len(sign) == 1 else SMALL, "", INK, sign
                 )
-        for tail, head, i in self.diagram.far:
-            key = self.arrow_key(head, i) + "tag"
-            frame |= self._line(key, "v", SMALL, "", INK, f"from {self.name(tail)}")
-            frame[key] = {"stroke": "none"}
-        for box in self.diagram.cut:
+                frame[f"{key}op"] = {"stroke": VIOLET if opens else LINE, "stroke-width": "1.2"}
+                frame[f"{key}out"] = _edge(LINE)
+        for fold in diagram.outlines:
+            frame[fold.key] = {"stroke": VIOLET, "stroke-width": "1.2"}
+            frame |= self._line(
+                fold.key,
+                "v",
+                TITLE,
+                "",
+                VIOLET,
+                self.name(fold),
+                " ⊖\xa0" if self.openable else "\xa0",
+            )
+        for edge in diagram.edges:
+            key, far = self.edge_key(edge.head, edge.i), edge in diagram.far
+            frame[key] = _edge(self._strands.get(edge, LINE))
+            if operand := self._operand(edge.head, edge.i):
+                frame |= self._line(key, "v", SMALL, "", SOFT, operand)
+            if far:
+                frame |= self._line(f"{key}tag", "v", SMALL, "", INK, self._tag(edge))
+                frame[f"{key}tag"] = {"stroke": "none"}
+        for box in diagram.cut:
             key = f"{self.keys[box]}cut"
             frame |= self._line(key, "v", TITLE, "", SOFT, "…")
-            frame[key], frame[f"{key}out"] = {"stroke": "none"}, _arrow(LINE, 1.2)
+            frame[key], frame[f"{key}out"] = {"stroke": "none"}, _edge(LINE)
         return frame
 
     def value(self, node: Value, data: Data | None, stale: bool = False) -> Frame:
@@ -90,8 +113,7 @@ class Painter:
         frame = self._line(key, "v", font, fill, ink, name, f" ({text.shape(node.shape)})")
         if is_small(node.shape):
             return frame | self._rows(key, "v", fill, ink, node.shape, data)
-        ends = [None] * 2 if data is None or not data.size else [data.min(), data.max()]
-        return frame | self._line(key, "v0", SMALL, fill, ink, "", "from {} to {}", ends)
+        return frame | self._line(key, "v0", SMALL, fill, ink, "", "from {} to {}", _ends([data]))
 
     def gradient(self, node: Value, data: Data | None, title: str, stale: bool = False) -> Frame:
         if not (node.needs_grad and self.gradients):
@@ -99,45 +121,74 @@ class Painter:
         key, ink = self.keys[node], GREY if stale else INK
         fill = PALE_YELLOW if data is None or stale else YELLOW
         if not node.shape:
-            return self._line(key, "g", PLAIN, fill, ink, title, " = {}", [data])
+            return self.strip(node, "g", title, " = {}", data, stale)
         if is_small(node.shape):
             frame = self._line(key, "g", PLAIN, fill, ink, title)
             return frame | self._rows(key, "g", fill, ink, node.shape, data)
-        return self._line(key, "g", PLAIN, fill, ink, title, ": rms {}", [rms([data])])
+        return self.strip(node, "g", title, ": rms {}", text.rms([data]), stale)
 
-    def ratio(self, top: Value, bottom: Value) -> str:
-        return f"∂{self.name(top)}/∂{self.name(bottom)}"
+    def title(self, node: Value, wrt: Value | None = None) -> str:
+        """What a node's yellow strip is called: its gradient, or with `wrt`, its tangent."""
+        output = self.diagram.output
+        if wrt is not None:
+            return f"tangent ∂{self.name(node)}/∂{self.name(wrt)}"
+        return (
+            "grad" if output is None or output.shape else f"∂{self.name(output)}/∂{self.name(node)}"
+        )
 
     def local(self, node: Value, i: int, data: float | None) -> Frame:
-        """The local derivative on the arrow from input number i."""
-        key, operand = self.arrow_key(node, i), self._operand(node, i)
-        form = ",\xa0" * bool(operand) + ("×({})" if data is not None and data < 0 else "×{}")
-        frame = self._line(key, "v", SMALL, "", SOFT, operand, form, [data])
-        self.lines[key][f"{key}.v"] = (
-            operand,
-            "×({})",
-            SMALL,
-            False,
-        )  # the same room for either sign
+        """The local derivative on the edge from input number i."""
+        if not (node in self.keys and self.diagram.has_circle(node)):
+            return {}
+        key, operand = self.edge_key(node, i), self._operand(node, i)
+        ink = self._strands.get(self.diagram.edge(node, i), SOFT) if self._strands else SOFT
+        comma = ",\xa0" if operand else ""
+        form = comma + ("×({})" if data is not None and data < 0 else "×{}")
+        frame = self._line(key, "v", SMALL, "", ink, operand, form, [data])
+        self.lines[key][f"{key}.v"] = (operand, "×({})", SMALL, False)  # room for either sign
         if data is None:
             frame[f"{key}.v"]["text"] = ""
         return frame
 
-    def fold(self, fold: Fold, grads: Iterable[Data | None], stale: bool = False) -> Frame:
-        """A folded group: its shapes, its parameter count, and the size of their gradients."""
-        key, fill = self.keys[fold], FILL_AND_BORDER["fold"][0]
-        shapes = _shapes(x for x in fold.inputs) + " → " * bool(fold.inputs) + _shapes(fold.outputs)
-        count = text.count(sum(np.size(p.numbers) for p in fold.parameters), "parameter")
-        size = rms(grads)
-        shade, ink = PALE_YELLOW if size is None or stale else YELLOW, GREY if stale else INK
-        frame = (
-            self._line(key, "v", TITLE, fill, INK, self.name(fold))
-            | self._line(key, "v0", SMALL, fill, INK, shapes)
-            | self._line(key, "v1", SMALL, fill, INK, count)
+    def fold(self, fold: Fold) -> Frame:
+        """The top of a folded box: its name, its shapes, and what it takes from far away."""
+        key = self.keys[fold]
+        taken = [x for x in fold.inputs if not is_parameter(x)]
+        shapes = " → ".join(filter(None, [_shapes(taken), _shapes(fold.outputs)]))
+        frame = self._line(
+            key, "v", TITLE, LILAC, INK, self.name(fold), " ⊕" if self.openable else ""
         )
-        if self.gradients:
-            frame |= self._line(key, "g", PLAIN, shade, ink, "gradient", " rms {}", [size])
+        frame |= self._line(key, "v0", SMALL, LILAC, INK, shapes)
+        if far := [self.name(edge.tail) for edge in self.diagram.far if edge.head is fold]:
+            frame |= self._line(key, "v1", SMALL, LILAC, INK, _tidy(f"uses {text.listing(far, 3)}"))
         return frame
+
+    def results(self, fold: Fold, values: Mapping[Value, Data | None], stale: bool) -> Frame:
+        """The numbers that come out of a folded box."""
+        (node, _), *others = values.items()
+        key, name, ink = (
+            self.keys[fold],
+            "out" if others else self.name(node),
+            GREY if stale else INK,
+        )
+        if len(values) <= 4 and not any(x.shape for x in values):
+            form = " = " + ", ".join(["{}"] * len(values))
+            return self._line(key, "r", SMALL, LILAC, ink, name, form, [*values.values()])
+        return self._line(
+            key, "r", SMALL, LILAC, ink, name, ": from {} to {}", _ends(values.values())
+        )
+
+    def parameters(self, fold: Fold) -> Frame:
+        count = text.count(sum(p.size for p in fold.parameters), "parameter")
+        return self._line(self.keys[fold], "p", SMALL, LILAC, INK, count)
+
+    def strip(
+        self, box: Box, line: str, title: str, form: str, number: Data | None, stale: bool
+    ) -> Frame:
+        """A yellow strip with one number."""
+        fill, ink = PALE_YELLOW if number is None or stale else YELLOW, GREY if stale else INK
+        strip = (self.keys[box], line, PLAIN, fill, ink, title, form, [number])
+        return self._line(*strip) if self.gradients else {}
 
     def note(self, box: Box, words: str) -> Frame:
         return self._line(self.keys[box], "note", SMALL, NOTE, INK, _tidy(words))
@@ -150,56 +201,44 @@ class Painter:
         return frame
 
     def light(self, nodes: Iterable[Value], edges: Iterable[tuple[Value, int]] = ()) -> Frame:
-        """Make boxes and arrows stand out, by weight as well as by colour."""
-        boxes = map(self.diagram.box_of, nodes)
-        bold = {"stroke": LIT, "stroke-width": "3"}
+        """Make boxes and edges stand out, by weight as well as by colour."""
+        diagram, bold = self.diagram, {"stroke": LIT, "stroke-width": "3"}
+        boxes = [diagram.box_of(x) for x in nodes if x in diagram.levels.home]
         frame = {self.keys[box]: bold for box in boxes if box in self.keys}
         for node, i in edges:
-            if node in self.keys:
-                key = self.keys[node]
-                frame[f"{key}op"], frame[f"{key}out"] = bold, _arrow(LIT, 2.6)
-                frame[self.arrow_key(node, i)] = _arrow(LIT, 2.6)
-                frame[self.arrow_key(node, i) + ".v"] = {"fill": LIT}
+            if node in diagram.levels.home and (edge := diagram.edge(node, i)):
+                key = self.keys[edge.head]
+                if isinstance(edge.head, Fold):
+                    frame[key] = bold
+                else:
+                    frame[f"{key}op"], frame[f"{key}out"] = bold, _edge(LIT, 2.6)
+                frame[self.edge_key(edge.head, edge.i)] = _edge(LIT, 2.6)
+                frame[self.edge_key(edge.head, edge.i) + ".v"] = {"fill": LIT}
         return frame
 
-    def arrow_key(self, head: Box, i: int) -> str:
+    def edge_key(self, head: Box, i: int) -> str:
         return f"{self.keys[head]}in{i}"
 
-    def sketch(self) -> sketch.Sketch:
+    def sketch(self, direction: str | None = None) -> Sketch:
         # Room comes in a few sizes, so that new numbers seldom need a new layout.
         blank = "0" * next(n for n in (3, 8, 10, self.digits) if n >= self.digits)
 
         def cells(owner: str) -> tuple[Cell, ...]:
             return tuple([_cell(key, line, blank) for key, line in self.lines[owner].items()])
 
-        def entrance(box: Box) -> str:
-            return self.keys[box] + "op" * isinstance(box, Value)
+        return arrange(self.diagram, cells, direction, self.openable)
 
-        inward = defaultdict(list)
-        shapes, arrows = [], []
-        for tail, head, i in self.diagram.links:
-            key, start = self.arrow_key(head, i), self.keys[tail]
-            if (tail, head, i) in self.diagram.far:
-                start = f"{key}tag"
-                shapes.append(sketch.Shape(start, cells(start), False, False))
-            label = next(iter(cells(key)), None)
-            inward[head].append(sketch.Arrow(key, start, entrance(head), label))
-        for box in self.diagram.cut:
-            key = f"{self.keys[box]}cut"
-            shapes.append(sketch.Shape(key, cells(key), False, False))
-            inward[box].append(sketch.Arrow(f"{key}out", key, entrance(box), None))
-        for box, key in self.keys.items():
-            on_left = self.kind(box) == "input" and len(self.keys) <= FOLD_ABOVE
-            arrows += inward[box]
-            if isinstance(box, Value) and box.op:
-                shapes.append(sketch.Shape(f"{key}op", cells(f"{key}op"), True, False))
-                arrows.append(sketch.Arrow(f"{key}out", f"{key}op", key, None))
-            shapes.append(sketch.Shape(key, cells(key), False, on_left))
-        return sketch.Sketch(tuple(shapes), tuple(arrows), cells("caption"))
+    def _tag(self, edge: Edge) -> str:
+        """The words at the start of an edge that is not drawn all the way."""
+        tail, head, i = edge
+        which = (
+            self.name(head.inputs[i]) if isinstance(tail, Fold) and isinstance(head, Value) else ""
+        )
+        return f"{which} from {self.name(tail)}".lstrip()
 
     def _operand(self, head: Box, i: int) -> str:
         """Which input this is, where the order matters."""
-        if isinstance(head, Fold) or not head.op or len(head.inputs) == 1:
+        if isinstance(head, Fold) or not self.diagram.has_circle(head) or len(head.inputs) == 1:
             return ""
         return "" if head.op.base in COMMUTATIVE else notation.ordinal(i + 1)
 
@@ -253,14 +292,12 @@ def is_small(shape: Shape) -> bool:
     return 0 < shape[-1] <= MAX_SIDE and 0 < int(np.prod(shape[:-1])) <= MAX_SIDE
 
 
-def rms(tensors: Iterable[Data | None]) -> float | None:
-    """The root mean square: the size of a typical element."""
-    known = [np.ravel(x) for x in tensors if x is not None and np.size(x)]
-    if not known:
-        return None
-    elements = np.abs(np.concatenate(known))
-    top = float(elements.max())  # divided out, so that huge and tiny numbers can be squared
-    return top * float(np.sqrt(np.mean((elements / top) ** 2))) if 0 < top < np.inf else top
+def _ends(tensors: Collection[Data | None]) -> list[float | None]:
+    """The least and the greatest element."""
+    known = [x for x in tensors if x is not None and np.size(x)]
+    if len(known) < len(tensors):
+        return [None, None]
+    return [np.min([np.min(x) for x in known]), np.max([np.max(x) for x in known])]
 
 
 def _shapes(nodes: Iterable[Value]) -> str:
@@ -270,7 +307,7 @@ def _shapes(nodes: Iterable[Value]) -> str:
     return ", ".join(map(text.shape, shapes[:2])) + ", …" * (len(shapes) > 2)
 
 
-def _arrow(colour: str, width: float) -> dict[str, str]:
+def _edge(colour: str, width: float = 1.2) -> dict[str, str]:
     return {"stroke": colour, "fill": colour, "stroke-width": str(width)}
 
 

@@ -6,11 +6,13 @@ from functools import lru_cache
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from . import tangle
 from .dot import to_dot
 from .render import render
 from .sketch import Cell, Frame, Sketch
 
 SVG = "http://www.w3.org/2000/svg"
+TINT = {"fill": "#7c3aed", "fill-opacity": "0.045"}  # outlines within outlines grow darker
 GAP = re.compile(r'data-part="([\w.]+)"|\{([\w.]+):(head|text)\}')
 
 
@@ -28,23 +30,35 @@ def lay_out(sketch: Sketch) -> str:
         for title in group.findall("title"):
             group.remove(title)
 
-    for shape in sketch.shapes:
-        group = groups[shape.key]
-        outline = next(child for child in group if child.tag != "g")
-        group.remove(outline)
-        group.append(outline)  # over the cells' backgrounds
-        del outline.attrib["stroke"]
-        outline.set("data-part", shape.key)
-        group.set("data-node", shape.key)
-    for arrow in sketch.arrows:
-        group = groups[arrow.key]
-        group.set("data-part", arrow.key)
+    borders = {vertex.key: _border(groups[vertex.key]) for vertex in sketch.vertices}
+    for vertex in sketch.vertices:
+        group, border = groups[vertex.key], borders[vertex.key]
+        border.set("data-part", vertex.key)
+        group.set("data-node", vertex.key)
+        if vertex.is_round:
+            border.set("fill", "white")  # so that all of it takes a click
+        else:
+            group.remove(border)
+            group.append(border)  # over the cells' backgrounds
+        if vertex.opens:
+            group.set("data-open", vertex.opens)
+    for outline in sketch.outlines:
+        group = groups[outline.key]
+        _border(group).attrib |= {"data-part": outline.key, "pointer-events": "stroke"} | TINT
+        group.set("data-node", outline.key)
+        if outline.closes:
+            group.set("data-close", outline.key)
+    for edge in sketch.edges:
+        group = groups[edge.key]
+        group.set("data-part", edge.key)
         for child in group:  # the line and its head take their colour from the group
             child.attrib.pop("stroke", None)
             if child.tag == "polygon":
                 del child.attrib["fill"]
-    cells = {cell: True for shape in sketch.shapes for cell in shape.cells}
-    cells |= {arrow.label: not sketch.downward for arrow in sketch.arrows if arrow.label}
+    tangle.redraw(sketch, groups, borders)
+    cells = {cell: True for vertex in sketch.vertices for cell in vertex.cells}
+    cells |= {e.label: e.crosses or sketch.direction == "across" for e in sketch.edges if e.label}
+    cells |= {cell: False for outline in sketch.outlines for cell in outline.cells}
     for cell, centred in (cells | dict.fromkeys(sketch.caption, False)).items():
         _open_gap(groups[f"a_{cell.key}"], cell, centred)
 
@@ -53,10 +67,17 @@ def lay_out(sketch: Sketch) -> str:
     return ElementTree.tostring(root, encoding="unicode")
 
 
+def _border(group: Element) -> Element:
+    """The line round a vertex or an outline. Its colour is left to the frame."""
+    border = next(child for child in group if child.tag != "g")
+    border.attrib.pop("stroke", None)
+    return border
+
+
 def _open_gap(group: Element, cell: Cell, centred: bool) -> None:
     """Replace a blank cell by a background and a line of text."""
-    points = next(group.iter("polygon")).attrib["points"]
-    xs, ys = zip(*(map(float, point.split(",")) for point in points.split()), strict=True)
+    blank = next(group.iter("polygon"))
+    points, (xs, ys) = blank.attrib["points"], tangle.corners(blank)
     group.clear()
     if cell.filled:
         background = {"data-part": f"{cell.key}.bg", "points": points, "stroke": "none"}
@@ -75,9 +96,9 @@ def _open_gap(group: Element, cell: Cell, centred: bool) -> None:
     SubElement(line, "tspan").text = f"{{{cell.key}:text}}"
 
 
-def paint(template: str, frame: Frame) -> str:
+def paint(layout: str, frame: Frame) -> str:
     """Fill the gaps. They are found first, so users' words are never read as gaps or as markup."""
-    gaps, end = _gaps(template)
+    gaps, end = _gaps(layout)
     pieces = []
     for before, key, field in gaps:
         pieces.append(before)
@@ -91,21 +112,11 @@ def paint(template: str, frame: Frame) -> str:
 
 
 @lru_cache(maxsize=32)
-def _gaps(template: str) -> tuple[list[tuple[str, str, str | None]], str]:
+def _gaps(layout: str) -> tuple[list[tuple[str, str, str | None]], str]:
     """Each gap as (the SVG before it, a part's key, which of its words), and the SVG after all."""
     gaps, start = [], 0
-    for match in GAP.finditer(template):
+    for match in GAP.finditer(layout):
         stop = match.end() if match[1] else match.start()
-        gaps.append((template[start:stop], match[1] or match[2], match[3]))
+        gaps.append((layout[start:stop], match[1] or match[2], match[3]))
         start = match.end()
-    return gaps, template[start:]
-
-
-def window(svg: str, key: str, width: int, height: int) -> str:
-    """The part of a picture that ends at one shape on the right."""
-    shift = re.findall(r"translate\(([^)]*)", svg)[0].split()
-    corner = re.findall(rf'points="([^ ]*)[^>]*data-part="{key}"', svg)[0].split(",")
-    x, y = (float(a) + float(b) for a, b in zip(shift, corner, strict=True))
-    box = f"{x + 30 - width:.0f} {y - height / 2:.0f} {width} {height}"
-    size = f'width="{width}" height="{height}" viewBox="{box}" style="background:white"'
-    return re.sub(r'width="\d+" height="\d+" viewBox="[^"]*"', size, svg, count=1)
+    return gaps, layout[start:]

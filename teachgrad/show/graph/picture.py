@@ -3,26 +3,87 @@
 import base64
 import html
 import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from .sketch import WIDEST
 
-SMALLEST = 0.6  # a picture shrinks to fit the page down to this scale, and then it scrolls
+SMALLEST = 0.78  # at this scale, the smallest text is 10 pixels high
+TALLEST = 1500  # points. A taller picture scrolls in a box of its own
+PNG_SIZE = (1300, 2000)  # pixels, at most: a printed page at 200 to the inch
+
+
+def size(svg: str) -> tuple[float, float]:
+    width, height = re.findall(r'viewBox="\S+ \S+ (\S+) ([^"]+)"', svg)[0]
+    return float(width), float(height)
+
+
+def is_large(svg: str) -> bool:
+    width, height = size(svg)
+    return width > WIDEST or height > TALLEST
 
 
 def picture_html(
     svg: str, alt: str, attributes: str = 'class="tg-picture"', style: str = ""
 ) -> str:
-    """An SVG as an <img>, the one form that JupyterLab shows in an untrusted notebook."""
-    width = float(re.findall(r'<svg[^>]*? width="([\d.]+)', svg)[0])
-    # A wide picture keeps its scroll bar in sight, and starts at the output's end.
-    limit = "" if width < 1.2 * WIDEST else ";max-height:720px;direction:rtl"
+    """An SVG as an <img>, the one form that JupyterLab shows in an untrusted notebook.
+
+    A large one comes twice, whole and at a size that can be read. One of the two is folded away.
+    """
+    width = size(svg)[0]
     data = base64.b64encode(svg.encode()).decode()
-    return (
-        f'<div {attributes} style="overflow:auto{limit}">{style}'
-        f'<img alt="{html.escape(alt)}" style="max-width:100%;min-width:{width * SMALLEST:.0f}px" '
-        f'src="data:image/svg+xml;base64,{data}"></div>'
+    image = f'<img alt="{html.escape(alt)}" src="data:image/svg+xml;base64,{data}" style='
+    readable = f'{image}"max-width:100%;min-width:{width * SMALLEST:.0f}px">'
+    if not is_large(svg):
+        return f'<div {attributes} style="overflow:auto">{style}{readable}</div>'
+    readable = f'<p style="overflow:auto;max-height:600px;margin:0">{readable}</p>'
+    whole = f'{image}"max-width:100%;max-height:560px">'
+    first, words, second = readable, "Scroll to see the rest, or open an overview here", whole
+    if width > WIDEST:  # its first corner may be blank
+        first, words, second = whole, "This is an overview. Open it here at full size", readable
+    more = f"<details><summary>{words}</summary>{second}</details>"
+    return f"<div {attributes}>{style}{first}{more}</div>"
+
+
+def zoomable_html(svg: str, alt: str) -> str:
+    """`picture_html`. Where scripts may run, a large one can be zoomed and dragged."""
+    return picture_html(svg, alt)
+
+
+def to_png(svg: str) -> bytes:
+    """For what cannot show HTML, such as nbconvert's PDF."""
+    import resvg_py
+
+    package: Any = find_spec("matplotlib")  # its fonts stand in for any that the system lacks
+    fonts = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf"
+    png = resvg_py.svg_to_bytes(
+        svg,
+        background="white",
+        zoom=min(1.5, *(most / side for most, side in zip(PNG_SIZE, size(svg), strict=True))),
+        dpi=72,
+        font_files=[str(path) for path in sorted(fonts.glob("DejaVuSans*.ttf"))],
+        sans_serif_family="DejaVu Sans",
+        monospace_family="DejaVu Sans Mono",
     )
+    return bytes(png)
+
+
+def bundle(svg: str, alt: str, attributes: str, style: str = "") -> dict[str, str]:
+    """A picture in each form that a front end or an export may need."""
+    png = base64.b64encode(to_png(svg)).decode()
+    page = picture_html(svg, alt, attributes, style)
+    return {"text/html": page, "image/png": png, "text/plain": alt}
+
+
+def side_by_side(svgs: Sequence[str]) -> str:
+    panels, left = [], 0.0
+    for svg in svgs:
+        panels.append(f'<g transform="translate({left})">{svg}</g>')
+        left += size(svg)[0] + 12
+    box = f"0 0 {left} {max(size(svg)[1] for svg in svgs)}"
+    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}">{"".join(panels)}</svg>'
 
 
 class Live:

@@ -1,32 +1,32 @@
 """A picture is a sketch plus a frame.
 
-The sketch says which shapes there are and how much room their text needs. Graphviz lays it out.
-The frame holds every word and colour. So when numbers change, only the frame does.
+The sketch says which vertices, edges and outlines there are, and how much room their text needs.
+Graphviz turns it into a layout. The frame holds every word and colour, so when numbers change,
+only the frame does.
 """
 
 import unicodedata
-from collections import Counter
-from functools import lru_cache
 from typing import NamedTuple
 
 # For each part's key, its SVG attributes and its words: a fixed "head", then the "text".
 Frame = dict[str, dict[str, str]]
 
-WIDEST = 1450  # points that can shrink to a notebook's width and still be read
+WIDEST = 1200  # points. Shrunk to a notebook's 950 pixels, the smallest text is still 10 pixels
+PADDING = 16  # beside a box's text, both sides together
 
 
 class Font(NamedTuple):
     size: int
     height: int  # of a line
-    family: str = "Helvetica,Arial,sans-serif"
+    family: str = "Helvetica,Arial,Liberation Sans,sans-serif"
     bold_head: bool = False
 
 
 TITLE = Font(14, 26, bold_head=True)
 PLAIN = Font(13, 24)
-SMALL = Font(12, 18)
+SMALL = Font(13, 18)
 SIGN = Font(17, 20)
-NUMBERS = Font(12, 17, "Menlo,Consolas,DejaVu Sans Mono,monospace")
+NUMBERS = Font(13, 17, "Menlo,Consolas,DejaVu Sans Mono,monospace")
 
 
 class Cell(NamedTuple):
@@ -38,39 +38,51 @@ class Cell(NamedTuple):
     filled: bool
 
 
-class Shape(NamedTuple):
+class Vertex(NamedTuple):
+    """A box, a circle or a tag."""
+
     key: str
     cells: tuple[Cell, ...]
-    is_round: bool
-    on_left: bool
+    is_round: bool = False
+    is_first: bool = False  # does it stand in the first column?
+    inside: str = ""  # the key of the outline round it
+    opens: str = ""  # the key of the box that a click on it opens
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width = max(cell.width for cell in self.cells)
+        if not self.is_round:
+            return width + PADDING, sum(cell.font.height for cell in self.cells)
+        width = max(32, width + 10)
+        return (width, width) if width <= 60 else (width + 8, 40)
 
 
-class Arrow(NamedTuple):
+class Edge(NamedTuple):
     key: str
     tail: str
     head: str
-    label: Cell | None
+    label: Cell | None = None
+    crosses: bool = False  # is it in a tangle between two columns?
+    length: int = 1  # the least number of columns from tail to head
+    weight: int = 1  # a heavier edge is kept straighter
+
+
+class Outline(NamedTuple):
+    """An open fold: a title, and a line round its parts."""
+
+    key: str
+    cells: tuple[Cell, ...]
+    inside: str
+    closes: bool  # does a click close it?
 
 
 class Sketch(NamedTuple):
-    shapes: tuple[Shape, ...]
-    arrows: tuple[Arrow, ...]
+    vertices: tuple[Vertex, ...]
+    edges: tuple[Edge, ...]
     caption: tuple[Cell, ...]
-    downward: bool = False  # from top to bottom, in place of left to right
-
-    @lru_cache(maxsize=32)  # noqa: B019
-    def fitted(self) -> "Sketch":
-        """Turned downward if it is a long, thin graph that would run far off the page."""
-        width = {shape.key: max(cell.width for cell in shape.cells) + 45 for shape in self.shapes}
-        reach, level = dict(width), dict.fromkeys(width, 0)
-        for arrow in self.arrows:  # they are in topological order
-            reach[arrow.head] = max(reach[arrow.head], reach[arrow.tail] + width[arrow.head])
-            level[arrow.head] = max(level[arrow.head], level[arrow.tail] + 1)
-        across = Counter[int]()
-        for key, k in level.items():
-            across[k] += width[key]
-        thin = max(level.values()) <= 30 and max(across.values()) < WIDEST
-        return self._replace(downward=thin and max(reach.values()) > WIDEST)
+    outlines: tuple[Outline, ...] = ()
+    rows: tuple[tuple[str, ...], ...] = ()  # vertices that stand side by side, in this order
+    direction: str = "across"  # or "down"
 
 
 def text_width(words: str, font: Font) -> int:
@@ -81,7 +93,7 @@ def text_width(words: str, font: Font) -> int:
             return 1.05
         if font is NUMBERS:
             return 0.61
-        if char in "mwMW@%…—→":
+        if char in "mwMW@%…—→⊕⊖":
             return 0.95
         return 0.33 if char in " .,:;/()[]iljtfr'" else 0.72 if char.isupper() else 0.58
 

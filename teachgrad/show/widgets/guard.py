@@ -8,7 +8,7 @@ import ipywidgets
 import traitlets
 from IPython.display import publish_display_data
 
-from ..graph.picture import picture_html
+from ..graph.picture import bundle
 from .canvas import asset, module
 
 HINT = "Run this cell to use the controls."
@@ -39,5 +39,4 @@ def display(widget: ipywidgets.Widget, svg: str, needs_kernel: bool) -> None:
     view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
     publish({"application/vnd.jupyter.widget-view+json": view, "text/plain": HINT})
     opening = f'class="tg-still" data-widget="{guard.still}"'
-    still = picture_html(svg, repr(widget), opening, NO_ERROR)
-    publish({"text/html": still, "text/plain": repr(widget)})
+    publish(bundle(svg, repr(widget), opening, NO_ERROR))

@@ -13,9 +13,10 @@ from ...engine.support.checks import require_value
 from ...engine.support.data import is_finite
 from ...engine.support.modes import allow_nonfinite
 from ...engine.value import const
+from ...explain.folds import Fold
+from ...explain.levels import Levels
 from ...explain.rules import has_local
-from ..graph.diagram import Diagram, Fold
-from ..graph.drawing import left_out_remark
+from ..graph.diagram import Diagram
 from ..graph.frames import Painter
 from ..graph.layout import lay_out, paint
 from ..graph.picture import Live
@@ -170,14 +171,15 @@ class Sliders(Live, Canvas):
     def _show(self, here: Outcome, moved: Control | None, words: list[str], warning: str) -> None:
         fresh = here.look != self._look
         if fresh:  # the first run, or another branch
-            diagram = Diagram([here.output], scopes=here.scopes, unused=[*here.unused.values()])
+            diagram = Diagram(Levels([here.output], here.scopes, [*here.unused.values()]).at())
+            self._nodes = here.nodes
             diagram.names[here.output] = here.name
             # Room for the longest number, −0.0001234. A scalar's margin holds two digits more.
             digits = 10 if any(x.shape for x in here.nodes) else 8
             painter = Painter(diagram, digits, self._gradients)
         else:
             painter = self._painter
-        pairs = list(zip(painter.diagram.order, here.nodes, strict=True))
+        pairs = list(zip(self._nodes, here.nodes, strict=True))
         reading = Reading(
             {drawn: here.values[x] for drawn, x in pairs},
             {drawn: here.grads[x] for drawn, x in pairs if x in here.grads},
@@ -208,7 +210,7 @@ class Sliders(Live, Canvas):
 
     def _load(self, painter: Painter, reading: Reading) -> None:
         outlines, blanks = painter.outlines(), Frame()  # the arrows' labels, with no gradient
-        for _, head, i in painter.diagram.links if self._gradients else ():
+        for _, head, i in painter.diagram.edges if self._gradients else ():
             if isinstance(head, Value) and has_local(head, i):
                 blanks |= painter.local(head, i, None)
         frame = outlines | blanks | reading.frame(painter)
@@ -219,7 +221,7 @@ class Sliders(Live, Canvas):
         self.load(template, frame)
         hints = [
             fixed_remark(self._subject.start, self._controls),
-            left_out_remark(painter.diagram),
+            painter.diagram.remark,
             "Click a tensor or a group to see its heat maps." if self.selectable else "",
         ]
         self.hint = " ".join(filter(None, hints))

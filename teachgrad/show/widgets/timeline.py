@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 from ... import text
 from ...engine import Value
-from ...engine.support.checks import require_value
 from ...engine.support.data import Data
 from ...engine.support.errors import DomainError, TooLargeError
 from ...engine.sweeps import variables
+from ...explain.levels import Level, Levels
 from ...explain.rules import has_local
 from ...explain.steps import Step, steps
 from ...learn.optim import as_rate
 from ...names import named_copy
-from ..graph.diagram import MAX_ARROWS, MAX_BOXES, Diagram
+from ..graph.diagram import MAX_BOXES, MAX_EDGES, Diagram
 from ..graph.frames import Painter
 from ..graph.layout import lay_out, paint
 from ..graph.sketch import Frame, merge
@@ -34,6 +34,11 @@ class Beat(NamedTuple):
     grads: Numbers = {}
 
 
+def _unfolded(y: Value) -> Diagram:
+    levels = Levels([y])
+    return Diagram(Level(levels, frozenset(levels.groups)))
+
+
 class Timeline:
     """`beats[0]` is the start, and `beats[k]` shows `steps[k - 1]`.
 
@@ -42,11 +47,11 @@ class Timeline:
     """
 
     def __init__(self, y: Value, wrt: Value | None = None, lr: float | None = None) -> None:
-        diagram = Diagram([require_value(y)], fold=False)
+        diagram = _unfolded(y)
         if diagram.cut:
             raise TooLargeError(
                 f"This graph has {len(diagram.order):,} nodes, and the limit for stepping is "
-                f"{MAX_BOXES} boxes and {MAX_ARROWS} arrows. Step through a node nearer the "
+                f"{MAX_BOXES} boxes and {MAX_EDGES} arrows. Step through a node nearer the "
                 "inputs, or through one example."
             )
         if lr is not None:
@@ -54,7 +59,7 @@ class Timeline:
                 raise TypeError(
                     "An update needs every gradient, so leave out wrt when you give lr."
                 )
-            lr, diagram = as_rate(lr), Diagram([named_copy(y, diagram.names)[y]], fold=False)
+            lr, diagram = as_rate(lr), _unfolded(named_copy(y, diagram.names)[y])
         self.output, self._wrt = diagram.order[-1], wrt
         self.painter = Painter(diagram)
         self.steps: list[Step | None] = []
@@ -96,8 +101,7 @@ class Timeline:
         return Beat(sentence, frame, {}, clears=True, values=values, grads=dict.fromkeys(values))
 
     def _derivative(self, node: Value, data: Any) -> Frame:
-        pair = (self.output, node) if self._wrt is None else (node, self._wrt)
-        return self.painter.gradient(node, data, self.painter.ratio(*pair))
+        return self.painter.gradient(node, data, self.painter.title(node, self._wrt))
 
     def _add(self, beat: Beat, step: Step | None = None) -> None:
         self.beats.append(beat)

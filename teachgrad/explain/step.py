@@ -1,0 +1,93 @@
+"""One step of a pass, and a list of them as a table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+from typing import Any, Literal
+
+from .. import text
+from ..engine import Value
+from ..engine.support.data import Data
+from .folds import Fold
+from .notation import Term, atom
+from .tables import html_table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Step:
+    """One number written to `node`: its value, its gradient or its tangent.
+
+    The step of a folded box writes many. `node` is then the first to come out of the box.
+    """
+
+    kind: Literal["forward", "seed", "backward", "tangent"]
+    node: Value
+    contribution: Data
+    total: Data  # the running sum of the node's contributions
+    sentence: str
+    writes: Term  # what is computed: h, or ∂y/∂h
+    rule: Term | None = None  # the op, its local derivative, or for tensors the whole rule
+    upstream: Data | None = None  # in forward mode, the input's tangent
+    local: float | None = None  # only where it is one number
+    edge: tuple[Value, int] | None = None  # a node, and the number of one of its inputs
+    fold: Fold | None = None  # if the step is a whole folded box
+    edges: Sequence[tuple[Value, int]] = ()  # those that it crosses. Of a fold, those that enter it
+    totals: Mapping[Value, Data] = field(default_factory=dict)  # all it writes, also inside a fold
+    contributions: Mapping[Value, Data] = field(default_factory=dict)  # what it adds to gradients
+    place: tuple[str, ...] = ()  # its kind, then the keys from the outermost fold down to it
+
+    @property
+    def formula(self) -> str:
+        return self.rule.text if self.rule else ""
+
+    def __repr__(self) -> str:
+        return self.sentence
+
+
+class Steps(Sequence[Step]):
+    """A table in Jupyter, numbered sentences in a terminal, and a LaTeX table in `.latex`."""
+
+    def __init__(self, steps: Sequence[Step], numbers: range | None = None) -> None:
+        self._steps, self._numbers = steps, numbers or range(1, len(steps) + 1)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __getitem__(self, k: Any) -> Any:
+        return Steps(self._steps[k], self._numbers[k]) if isinstance(k, slice) else self._steps[k]
+
+    def locate(self, step: Step) -> int:
+        """The index of the same place as a step at another level: in an opened box, its first."""
+        shared = [len(commonprefix([step.place, own.place])) for own in self._steps]
+        return shared.index(max(shared))
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{k:>3}. {s}" for k, s in zip(self._numbers, self, strict=False))
+
+    def _repr_html_(self) -> str:
+        rows = ([c.text for c in cells] + [step.sentence] for step, cells in self._rows())
+        return html_table([*self._header(), "in words"], rows)
+
+    @property
+    def latex(self) -> str:
+        """A `tabular` that needs the amsmath package."""
+        rows = [" & ".join(f"${c.latex}$" if c.text else "" for c in r) for _, r in self._rows()]
+        head = " & ".join(self._header()) + r" \\ \hline"
+        body = [row + r" \\" for row in rows]
+        return "\n".join([r"\begin{tabular}{rllrrrr}", head, *body, r"\end{tabular}"])
+
+    def _header(self) -> list[str]:
+        incoming = "tangent" if any(step.kind == "tangent" for step in self) else "upstream"
+        return ["step", "writes", "formula", incoming, "local", "contribution", "total"]
+
+    def _rows(self) -> Iterator[tuple[Step, list[Term]]]:
+        blank = Term("", "")
+        for k, step in zip(self._numbers, self, strict=False):
+            numbers = [
+                step.upstream,
+                step.local,
+                step.contribution if step.contributions else None,
+                step.total,
+            ]
+            cells = [blank if x is None else atom(text.numbers(x)) for x in numbers]
+            yield step, [atom(str(k)), step.writes, step.rule or blank, *cells]
