@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -87,10 +87,13 @@ class Levels:
         """The folds round a box, outermost first."""
         return box.trail[:-1] if isinstance(box, Fold) else self.home[box].trail
 
-    def find(self, target: Target) -> list[Fold]:
-        """The folds that a user means. "cell" is every call of it, and "softmax" every softmax."""
+    def find(self, target: Target, opened: Collection[Fold] = ()) -> list[Fold]:
+        """The folds that a user means. "cell" is every call of it, and "softmax" every softmax.
+
+        The parts of an op can be named only while it is among those `opened`.
+        """
         if isinstance(target, str):
-            boxes = self._called(target)
+            boxes = self._called(target, opened)
         elif not isinstance(target, Value | Fold):
             raise TypeError(f'open takes names, as in open=["layer 2"], but got {target!r:.40}.')
         elif target not in self.keys:
@@ -115,7 +118,7 @@ class Levels:
             "parts, such as softmax."
         )
 
-    def _called(self, name: str) -> list[Box]:
+    def _called(self, name: str, opened: Collection[Fold]) -> list[Box]:
         """Groups of that name, else nodes or ops. Names of folds round it may come first."""
         steps = [_squeezed(step) for step in name.split("/")]
 
@@ -125,15 +128,21 @@ class Levels:
 
         groups = [f for f in self.groups if _answers(f.name, _squeezed(name))]
         groups = groups or [f for f in self.groups if _answers(f.name, steps[-1]) and inside(f)]
-        return [*groups] or [
+        if groups:
+            return [*groups]
+        parts = [x for fold in opened if fold.node is not None for x in fold.members]
+        last = {fold.members[-1] for fold in opened if fold.node is not None}  # named as its op is
+        return [
             x
-            for x, own in self.names.items()
-            if (steps[-1] == _squeezed(own) or (x.op and steps[-1] == x.op.name)) and inside(x)
+            for x in (*self.order, *parts)
+            if (x.op and steps[-1] == x.op.name)
+            or (steps[-1] == _squeezed(self.names[x]) and x not in last)
+            if inside(x)
         ]
 
     def _openable(self) -> list[str]:
         groups = [f.name for f in sorted(self.groups, key=lambda f: len(f.trail))]
-        ops = [x.op.name for x in self.names if x.op and x.op.parts]
+        ops = [x.op.name for x in self.order if x.op and x.op.parts]
         return list(dict.fromkeys([*groups, *ops]))
 
     def _register(self, box: Box, key: str, place: tuple[int, ...]) -> None:
@@ -191,12 +200,14 @@ class Level:
     def open(self, targets: Open) -> Level:
         level = self
         for target in _each(targets):  # in turn, since one may name a part of the one before
-            folds = {outer for fold in self.levels.find(target) for outer in fold.trail}
+            folds = {
+                outer for fold in self.levels.find(target, level.opened) for outer in fold.trail
+            }
             level = Level(self.levels, level.opened | folds)
         return level
 
     def close(self, targets: Open) -> Level:
-        shut = {fold for target in _each(targets) for fold in self.levels.find(target)}
+        shut = {fold for target in _each(targets) for fold in self.levels.find(target, self.opened)}
         return Level(self.levels, frozenset(f for f in self.opened if shut.isdisjoint(f.trail)))
 
     def box_of(self, node: Value) -> Box:

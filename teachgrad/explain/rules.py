@@ -49,7 +49,14 @@ class Rules:
 
     def _write(self, rule: Callable[..., Operand], *first: Any) -> Term:
         with allow_nonfinite(), with_grad():
-            return Printer().expression(as_value(rule(*first, self.args, self.out)), _leaf)
+            return Printer().expression(as_value(rule(*first, self.args, self.out)), self._leaf)
+
+    def _leaf(self, node: Value) -> Term:
+        """A table of numbers that is one of the op's settings goes by that setting's name."""
+        for name, setting in self.op.params.items() if node.size > 8 and not node.label else ():
+            if isinstance(setting, np.ndarray) and np.array_equal(setting, node.numbers):
+                return atom(name)
+        return _leaf(node)
 
 
 def _leaf(node: Value) -> Term:

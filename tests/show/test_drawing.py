@@ -1,3 +1,4 @@
+import io
 import os
 import re
 import subprocess
@@ -7,12 +8,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from graphs import op_cases, weighted
+from networks import Cell, random_grouped_graph, scalar_network, unrolled
 from pictures import lines
+from PIL import Image
 
 import teachgrad as tg
 from teachgrad import Value
 from teachgrad.show.graph import render
-from teachgrad.show.graph.frames import FILL_AND_BORDER, GREY
+from teachgrad.show.graph.frames import FILL_AND_BORDER, GREY, STRANDS
 
 BLUE = FILL_AND_BORDER["output"][0]
 
@@ -199,6 +202,9 @@ def test_groups_fold_by_depth_and_by_themselves():
     "attempt, words",
     [
         (lambda: tg.draw(3.0), "Expected a Value"),
+        (lambda: tg.draw(tg.nn.MLP([2, 2])), r"Call it on an input.*tg.draw\(model\(x\)\)"),
+        (lambda: tg.draw(Value(1), direction="up"), '"across" or "down"'),
+        (lambda: tg.draw(Value(1) + 1, open="layer"), "Nothing in this graph opens"),
         (lambda: tg.draw(), "needs a Value"),
         (lambda: tg.draw(Value(1), mark="a"), "Expected a Value"),
         (lambda: tg.draw(Value(1), mark=Value(1)), "not in this graph"),
@@ -241,3 +247,96 @@ def test_arrows_stop_at_the_edge_of_a_long_name():
     ends = [re.findall(r"([\d.]+),", p.get("d")) for p in picture.findall(".//{*}path")]
     gaps = [abs(float(x) - float(oval["cx"])) for xs in ends for x in xs]
     assert min(gaps) >= float(oval["rx"]) > float(oval["ry"])
+
+
+def centres(svg, words):
+    """Where each line of text that starts with these words stands."""
+    texts = ElementTree.fromstring(svg).findall(".//{*}text")
+    found = [("".join(t.itertext()), float(t.get("x")), float(t.get("y"))) for t in texts]
+    return [(line, x, y) for line, x, y in found if line.startswith(words)]
+
+
+def test_an_opened_box_is_a_named_outline_round_its_parts():
+    svg = tg.draw(scalar_network(), depth=1, open="layer 2").svg
+    outline = ElementTree.fromstring(svg).find(".//{*}path[@pointer-events]").get("d")
+    xs, ys = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", outline), float).T
+    inside = [
+        line.strip("\xa0")
+        for line, x, y in centres(svg, ("layer", "neuron"))
+        if xs.min() < x < xs.max() and ys.min() < y < ys.max()
+    ]
+    assert sorted(inside) == ["layer 2", "neuron 1", "neuron 2", "neuron 3", "neuron 4"]
+
+
+def test_an_opened_op_shows_the_numbers_of_its_parts():
+    x = Value([1, 2, 6])
+    m = x.mean()
+    y = m * m
+    y.backward()
+    shown = set(lines(tg.draw(y, open="mean").svg))
+    assert {"mean", "m.sum = 9", "∂y/∂m.sum = 2", "m = 3", "∂y/∂m = 6", "1st, ×0.3333"} <= shown
+    x.data[0] = 5
+    assert "m = 3" in lines(tg.draw(y, open="mean").svg, fill=GREY)
+
+
+def test_a_folded_box_shows_its_result_and_an_output_comes_out_of_it():
+    x = Value(3)
+    with tg.group("a"):
+        h = x * 2
+    with tg.group("b"):
+        y = h * h
+    y.backward()
+    svg = tg.draw(y, depth=1).svg
+    assert {"h = 6", "∂y/∂h = 12", "y = 36"} <= set(lines(svg)) and "<ellipse" not in svg
+    assert BLUE in svg
+
+
+def test_a_recurrent_network_is_one_straight_chain():
+    svg = tg.draw(unrolled(Cell(), 25)).svg
+    names, xs, ys = zip(*sorted(centres(svg, "Cell"), key=lambda found: found[2]), strict=True)
+    assert names == tuple(f"Cell #{k}" for k in range(1, 26)) and np.ptp(xs) < 20
+    assert lines(svg).count("uses W, U and b") == 24
+
+
+@pytest.mark.parametrize("direction, axis", [("across", 1), ("down", 2)])
+def test_direction(direction, axis):
+    a = Value(1)
+    y = tg.sin(a)
+    start, end = centres(tg.draw(y, direction=direction).svg, ("a =", "y ="))
+    assert end[axis] - start[axis] > 100 and end[3 - axis] == pytest.approx(start[3 - axis], abs=2)
+
+
+def test_an_expanded_product_has_its_elements_in_order_and_each_label_on_its_edge():
+    A, B = Value([[1, 2], [3, 4]]), Value([[5, 6], [7, 8]])
+    y = tg.expand((A @ B).sum())
+    y.backward()
+    svg = tg.draw(y, direction="across").svg
+    column = [line[:6] for line, *_ in sorted(centres(svg, ("A[", "B[")), key=lambda c: c[2])]
+    assert len(column) == 8 and column == sorted(column)
+    edges = [
+        g for g in ElementTree.fromstring(svg).findall(".//{*}g") if g.get("stroke") in STRANDS
+    ]
+    assert len(edges) == 16 and len({edge.get("stroke") for edge in edges}) == 8
+    for edge in edges:
+        height = float(edge.find("{*}path").get("d").split("L")[1].split()[0].split(",")[1])
+        assert float(edge.find(".//{*}text").get("y")) == pytest.approx(height, abs=6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_level_draws(seed):
+    y, leaves = random_grouped_graph(seed)
+    y.backward()
+    assert "∂y/∂y = 1" in lines(tg.draw(y, depth=1 + seed % 3, mark=leaves).svg)
+
+
+def test_what_was_opened_is_drawn_even_far_from_the_output():
+    assert "∂y/∂matmul#3: rms ·" in lines(tg.draw(y := unrolled(Cell(), 400), open="Cell #2").svg)
+    assert "only a part" in repr(tg.draw(y))
+
+
+def test_a_picture_also_comes_as_png_with_its_words():
+    def ink(label):
+        png = tg.draw(Value(1, label))._repr_png_()
+        return (np.array(Image.open(io.BytesIO(png)).convert("L"))[12:-12, 12:-12] < 80).sum()
+
+    assert ink("HHHH") > ink("hhhh") > 100
