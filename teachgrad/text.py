@@ -58,10 +58,12 @@ def listing(items: list[str], most: int = 4) -> str:
 
 def rms(tensors: Iterable[Data | None]) -> float | None:
     """The root mean square: the size of a typical element."""
-    known = [np.ravel(x) for x in tensors if x is not None and np.size(x)]
-    if not known:
+    given = [x for x in tensors if x is not None]
+    scalars = [x for x in given if type(x) is float]  # thousands of these are joined at once
+    arrays = [np.ravel(x) for x in given if type(x) is not float]
+    elements = np.abs(np.concatenate([scalars, *arrays]))
+    if not elements.size:
         return None
-    elements = np.abs(np.concatenate(known))
     top = float(elements.max())  # divided out, so that huge and tiny numbers can be squared
     return top * float(np.sqrt(np.mean((elements / top) ** 2))) if 0 < top < np.inf else top
 

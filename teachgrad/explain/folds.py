@@ -30,6 +30,11 @@ class Fold:
         return variables(self.members)
 
     @cached_property
+    def parameter_count(self) -> int:
+        """How many numbers the parameters hold."""
+        return sum(p.size for p in self.parameters)
+
+    @cached_property
     def trail(self) -> tuple[Fold, ...]:
         """The folds from the outermost down to this one. The root of the tree is not one."""
         return (*self.parent.trail, self) if self.parent else ()

@@ -287,7 +287,7 @@ def as_output(y: Any) -> Value:
 
 def _each(targets: Any) -> Iterable[Any]:
     several = isinstance(targets, Iterable) and not isinstance(targets, str | Value)
-    return targets if several else [targets]  # type: ignore[no-any-return]
+    return targets if several else [targets]
 
 
 def _squeezed(name: str) -> str:

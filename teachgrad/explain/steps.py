@@ -1,7 +1,7 @@
 """`tg.steps`: what the engine's own sweep does, one multiplication or one folded box at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -141,16 +141,23 @@ def _value_steps(level: Level, narrator: Narrator) -> Iterator[tuple[Box, Step]]
         yield box, replace(step, fold=fold, edges=edges, totals=totals, place=place)
 
 
+def _runs(edges: Iterable[Edge], key: Callable[[Edge], Any]) -> Iterator[tuple[Any, list[Edge]]]:
+    """Neighbours with the very same key. == on Values would compare their numbers."""
+    for _, same in groupby(edges, lambda edge: id(key(edge))):
+        run = list(same)
+        yield key(run[0]), run
+
+
 def _through_parts(level: Level, edges: list[Edge], backward: bool) -> Iterator[Edge]:
     """The same sweep, in which each opened op's edges give way to those of its parts."""
-    for node, own in groupby(edges, lambda edge: edge.node):
+    for node, own in _runs(edges, lambda edge: edge.node):
         if node not in level.opened_ops:
             yield from own
             continue
         parts, inner = level.opened_ops[node].members, list[Edge]()
         with allow_nonfinite():
             if backward:
-                checked_gradients(parts, [], seed=next(own).incoming, watch=inner.append)
+                checked_gradients(parts, [], seed=own[0].incoming, watch=inner.append)
             else:
                 push_forward(parts, {node.inputs[e.i]: e.incoming for e in own}, watch=inner.append)
         yield from _through_parts(level, inner, backward)
@@ -163,8 +170,7 @@ def _edge_steps(level: Level, narrator: Narrator, edges: list[Edge]) -> Iterator
         return edge.node.inputs[edge.i] if backward else level.original(edge.node)
 
     runs: list[tuple[Box, list[Edge]]] = []  # the edges of each step
-    for box, own in groupby(_through_parts(level, edges, backward), lambda e: level.box_of(e.node)):
-        run = list(own)
+    for box, run in _runs(_through_parts(level, edges, backward), lambda e: level.box_of(e.node)):
         runs += [(box, run)] if isinstance(box, Fold) else [(box, [edge]) for edge in run]
     expected = Counter(x for _, run in runs for x in set(map(receiver, run)))
     arrived = Counter[Value]()

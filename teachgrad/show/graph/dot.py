@@ -31,7 +31,8 @@ def to_dot(sketch: Sketch, frame: Frame | None = None) -> graphviz.Digraph:
         graph.attr(ordering="in")  # in a + b, a stands above b. With forks it could cross edges
 
     contents: dict[str, list[Vertex | Outline]] = defaultdict(list)
-    for part in (*sketch.vertices, *sketch.outlines):
+    parts: list[Vertex | Outline] = [*sketch.vertices, *sketch.outlines]
+    for part in parts:
         contents[part.inside].append(part)
     _add(graph, sketch, contents, "", frame)
     with graph.subgraph(graph_attr={"rank": "min"}) as column:

@@ -1,8 +1,7 @@
 """The look of a diagram: the words and colours of each box, circle and edge."""
 
 import textwrap
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import cycle
 
@@ -16,7 +15,8 @@ from ...explain.folds import Box, Fold, is_parameter
 from ...rewrite.simplify import COMMUTATIVE
 from .arrange import arrange
 from .diagram import Diagram, Edge
-from .sketch import NUMBERS, PLAIN, SIGN, SMALL, TITLE, Cell, Font, Frame, Sketch, text_width
+from .lettering import Lettering
+from .sketch import PLAIN, SIGN, SMALL, TITLE, Frame, Sketch
 
 INK, SOFT, GREY, LINE, LIT = "#111827", "#4b5563", "#8b939f", "#76828f", "#c2410c"
 YELLOW, PALE_YELLOW, NOTE = "#fde68a", "#fef9e7", "#ffedd5"
@@ -35,7 +35,7 @@ MAX_SIDE = 6  # a tensor with more rows or columns than this is summarised
 
 
 class Painter:
-    """Makes the pieces of a frame, and notes how much room each line has needed so far.
+    """Chooses the words and colours of each piece of a frame.
 
     Paint everything that will be shown, then ask for the `sketch`. `digits` is the least room
     kept for a number. A number that is None is not computed yet. With `gradients=False`, boxes
@@ -46,13 +46,14 @@ class Painter:
         self, diagram: Diagram, digits: int = 3, gradients: bool = True, openable: bool = False
     ) -> None:
         self.gradients, self.openable = gradients, openable
-        self.diagram, self.keys, self.digits = diagram, diagram.keys, digits
+        self.diagram, self.keys = diagram, diagram.keys
         self._strands: dict[Edge | None, str] = {}
         for tangle in diagram.tangles:
             tails = {edge.tail for edge in tangle}
             colours = dict(zip(filter(tails.__contains__, self.keys), cycle(STRANDS)))
             self._strands |= {edge: colours[edge.tail] for edge in tangle}
-        self.lines: dict[str, dict[str, tuple[str, str, Font, bool]]] = defaultdict(dict)
+        self._lettering = Lettering(digits)
+        self._line = self._lettering.line
 
     def name(self, box: Box) -> str:
         return _tidy(self.diagram.levels.name(box))
@@ -112,7 +113,7 @@ class Painter:
             return self._line(key, "v", font, fill, ink, name, " = {}", [data])
         frame = self._line(key, "v", font, fill, ink, name, f" ({text.shape(node.shape)})")
         if is_small(node.shape):
-            return frame | self._rows(key, "v", fill, ink, node.shape, data)
+            return frame | self._lettering.rows(key, "v", fill, ink, node.shape, data)
         return frame | self._line(key, "v0", SMALL, fill, ink, "", "from {} to {}", _ends([data]))
 
     def gradient(self, node: Value, data: Data | None, title: str, stale: bool = False) -> Frame:
@@ -124,7 +125,7 @@ class Painter:
             return self.strip(node, "g", title, " = {}", data, stale)
         if is_small(node.shape):
             frame = self._line(key, "g", PLAIN, fill, ink, title)
-            return frame | self._rows(key, "g", fill, ink, node.shape, data)
+            return frame | self._lettering.rows(key, "g", fill, ink, node.shape, data)
         return self.strip(node, "g", title, ": rms {}", text.rms([data]), stale)
 
     def title(self, node: Value, wrt: Value | None = None) -> str:
@@ -145,7 +146,7 @@ class Painter:
         comma = ",\xa0" if operand else ""
         form = comma + ("×({})" if data is not None and data < 0 else "×{}")
         frame = self._line(key, "v", SMALL, "", ink, operand, form, [data])
-        self.lines[key][f"{key}.v"] = (operand, "×({})", SMALL, False)  # room for either sign
+        self._line(key, "v", SMALL, "", ink, operand, "×({})")  # the same room for either sign
         if data is None:
             frame[f"{key}.v"]["text"] = ""
         return frame
@@ -179,7 +180,7 @@ class Painter:
         )
 
     def parameters(self, fold: Fold) -> Frame:
-        count = text.count(sum(p.size for p in fold.parameters), "parameter")
+        count = text.count(fold.parameter_count, "parameter")
         return self._line(self.keys[fold], "p", SMALL, LILAC, INK, count)
 
     def strip(
@@ -220,13 +221,7 @@ class Painter:
         return f"{self.keys[head]}in{i}"
 
     def sketch(self, direction: str | None = None) -> Sketch:
-        # Room comes in a few sizes, so that new numbers seldom need a new layout.
-        blank = "0" * next(n for n in (3, 8, 10, self.digits) if n >= self.digits)
-
-        def cells(owner: str) -> tuple[Cell, ...]:
-            return tuple([_cell(key, line, blank) for key, line in self.lines[owner].items()])
-
-        return arrange(self.diagram, cells, direction, self.openable)
+        return arrange(self.diagram, self._lettering.cells, direction, self.openable)
 
     def _tag(self, edge: Edge) -> str:
         """The words at the start of an edge that is not drawn all the way."""
@@ -242,51 +237,6 @@ class Painter:
             return ""
         return "" if head.op.base in COMMUTATIVE else notation.ordinal(i + 1)
 
-    def _line(
-        self,
-        owner: str,
-        line: str,
-        font: Font,
-        fill: str,
-        ink: str,
-        head: str,
-        form: str = "",
-        numbers: Sequence[float | None] = (),
-        write: Callable[[float], str] = text.number,
-    ) -> Frame:
-        """One line of text: `head`, which never changes, then `form` filled with the numbers."""
-        key, words = f"{owner}.{line}", form
-        if numbers:
-            written = [text.UNKNOWN if x is None else write(x) for x in numbers]
-            self.digits = max(self.digits, *map(len, written))
-            words = form.format(*written)
-        self.lines[owner][key] = (head, form, font, bool(fill))
-        frame = {key: {"head": head, "text": words, "fill": ink}}
-        if fill:
-            frame[key + ".bg"] = {"fill": fill}
-        return frame
-
-    def _rows(
-        self, owner: str, line: str, fill: str, ink: str, shape: Shape, data: Data | None
-    ) -> Frame:
-        """A small tensor's numbers, in aligned columns."""
-        rows = np.reshape(np.full(shape, None) if data is None else data, (-1, shape[-1]))
-        width = 1 if data is None else max(len(text.number(x)) for x in data.flat)
-        form, frame = "\xa0\xa0".join(["{}"] * shape[-1]), Frame()
-
-        def write(x: float) -> str:
-            return text.number(x).rjust(width, "\xa0")
-
-        for j, row in enumerate(rows):
-            frame |= self._line(owner, f"{line}{j}", NUMBERS, fill, ink, "", form, list(row), write)
-        return frame
-
-
-@lru_cache(maxsize=4096)
-def _cell(key: str, line: tuple[str, str, Font, bool], blank: str) -> Cell:
-    head, form, font, filled = line
-    return Cell(key, text_width(head + form.replace("{}", blank), font), font, filled)
-
 
 def is_small(shape: Shape) -> bool:
     return 0 < shape[-1] <= MAX_SIDE and 0 < int(np.prod(shape[:-1])) <= MAX_SIDE
@@ -294,10 +244,10 @@ def is_small(shape: Shape) -> bool:
 
 def _ends(tensors: Collection[Data | None]) -> list[float | None]:
     """The least and the greatest element."""
-    known = [x for x in tensors if x is not None and np.size(x)]
-    if len(known) < len(tensors):
+    if any(x is None for x in tensors):
         return [None, None]
-    return [np.min([np.min(x) for x in known]), np.max([np.max(x) for x in known])]
+    elements = np.concatenate([*tensors], axis=None)
+    return [elements.min(), elements.max()] if elements.size else [None, None]
 
 
 def _shapes(nodes: Iterable[Value]) -> str:

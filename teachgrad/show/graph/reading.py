@@ -68,9 +68,9 @@ class Reading:
 
     def _fold(self, painter: Painter, fold: Fold) -> Frame:
         def strip(line: str, title: str, form: str, nodes: list[Value]) -> Frame:
-            grads = [self.grads.get(x) for x in nodes]
+            grads = list(map(self.grads.get, nodes))
             number = text.rms(grads) if "rms" in form else grads[0]
-            stale = any(x in self.stale_grads for x in nodes)
+            stale = bool(self.stale_grads) and any(x in self.stale_grads for x in nodes)
             return painter.strip(fold, line, title, form, number, stale)
 
         frame, emerging = painter.fold(fold), painter.diagram.emerging

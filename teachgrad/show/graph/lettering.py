@@ -1,0 +1,70 @@
+"""Lines of text in a frame, and the room that each needs in a sketch."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ... import text
+from ...engine.support.data import Data, Shape
+from .sketch import NUMBERS, Cell, Font, Frame, text_width
+
+
+class Lettering:
+    """Writes lines, and remembers each. `digits` is the least room to keep for a number."""
+
+    def __init__(self, digits: int) -> None:
+        self._digits = digits
+        self._lines: dict[str, dict[str, tuple[str, str, Font, bool]]] = defaultdict(dict)
+
+    def cells(self, owner: str) -> tuple[Cell, ...]:
+        """Room for the lines that have been written in one part."""
+        # Room comes in a few sizes, so that new numbers seldom need a new layout.
+        blank = "0" * next(n for n in (3, 8, 10, self._digits) if n >= self._digits)
+        return tuple([_cell(key, line, blank) for key, line in self._lines[owner].items()])
+
+    def line(
+        self,
+        owner: str,
+        line: str,
+        font: Font,
+        fill: str,
+        ink: str,
+        head: str,
+        form: str = "",
+        numbers: Sequence[float | None] = (),
+        write: Callable[[float], str] = text.number,
+    ) -> Frame:
+        """One line of text: `head`, which never changes, then `form` filled with the numbers."""
+        key, words = f"{owner}.{line}", form
+        if numbers:
+            written = [text.UNKNOWN if x is None else write(x) for x in numbers]
+            self._digits = max(self._digits, *map(len, written))
+            words = form.format(*written)
+        self._lines[owner][key] = (head, form, font, bool(fill))
+        frame = {key: {"head": head, "text": words, "fill": ink}}
+        if fill:
+            frame[key + ".bg"] = {"fill": fill}
+        return frame
+
+    def rows(
+        self, owner: str, line: str, fill: str, ink: str, shape: Shape, data: Data | None
+    ) -> Frame:
+        """A small tensor's numbers, in aligned columns."""
+        rows = np.reshape(np.full(shape, None) if data is None else data, (-1, shape[-1]))
+        width = 1 if data is None else max(len(text.number(x)) for x in data.flat)
+        form, frame = "\xa0\xa0".join(["{}"] * shape[-1]), Frame()
+
+        def write(x: float) -> str:
+            return text.number(x).rjust(width, "\xa0")
+
+        for j, row in enumerate(rows):
+            frame |= self.line(owner, f"{line}{j}", NUMBERS, fill, ink, "", form, list(row), write)
+        return frame
+
+
+@lru_cache(maxsize=4096)
+def _cell(key: str, line: tuple[str, str, Font, bool], blank: str) -> Cell:
+    head, form, font, filled = line
+    return Cell(key, text_width(head + form.replace("{}", blank), font), font, filled)
