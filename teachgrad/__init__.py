@@ -64,6 +64,7 @@ from .rewrite.schedule import schedule
 from .rewrite.simplify import simplify
 
 if TYPE_CHECKING:
+    from .practice.backward_check import check_backward
     from .practice.diagnose import diagnose
     from .practice.engine_check import check_engine
     from .practice.exercise import exercise
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
 
 # These need Graphviz, widgets or matplotlib, so each is imported when it is first used.
 _VIEWS = {
+    "check_backward": "practice.backward_check",
     "check_engine": "practice.engine_check",
     "diagnose": "practice.diagnose",
     "draw": "show.graph.drawing",
@@ -95,14 +97,15 @@ _VIEWS = {
 __all__ = [
     "DomainError", "Elementwise", "Mistake", "ShapeError", "StaleGraphError", "TeachgradError",
     "TooLargeError", "Value", "allow_nonfinite", "attention", "attribute",
-    "binary_cross_entropy_with_logits", "check_engine", "checkup", "clip", "concatenate", "const",
-    "conv2d", "cos", "cross_entropy", "descend", "diagnose", "draw", "exercise", "exp", "expand",
-    "flatten", "formula", "gelu", "grad", "gradcheck", "gradients", "group", "hessian", "jacobian",
-    "jvp", "layer_norm", "log", "log_softmax", "logsumexp", "max_pool2d", "maximum", "mean",
-    "minimum", "mse", "nn", "no_grad", "optim", "pad", "paths", "plots", "problem", "prod", "quiz",
-    "relu", "reshape", "schedule", "sigmoid", "simplify", "sin", "sliders", "softmax", "source",
-    "sqrt", "squeeze", "stack", "std", "stepper", "steps", "stop_gradient", "swapaxes", "tanh",
-    "terms", "topological_order", "transpose", "update", "var", "watch", "where",
+    "binary_cross_entropy_with_logits", "check_backward", "check_engine", "checkup", "clip",
+    "concatenate", "const", "conv2d", "cos", "cross_entropy", "descend", "diagnose", "draw",
+    "exercise", "exp", "expand", "flatten", "formula", "gelu", "grad", "gradcheck", "gradients",
+    "group", "hessian", "jacobian", "jvp", "layer_norm", "log", "log_softmax", "logsumexp",
+    "max_pool2d", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim", "pad", "paths",
+    "plots", "problem", "prod", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify", "sin",
+    "sliders", "softmax", "source", "sqrt", "squeeze", "stack", "std", "stepper", "steps",
+    "stop_gradient", "swapaxes", "tanh", "terms", "topological_order", "transpose", "update", "var",
+    "watch", "where",
 ]  # fmt: skip
 
 

@@ -39,7 +39,8 @@ def fitting_fault(trials: Sequence[Trial], topic: str) -> tuple[str, str] | None
 
     def places(fault: Fault, sides: Collection[int], trial: Trial) -> list[Value] | None:
         """Where the fault is made in this graph, or None if it gives other gradients."""
-        nodes, found = _suspects(trial, topic), []
+        nodes = _suspects(trial, topic)
+        found: list[Value] = []
         for name, grad in trial.grads.items():
             rerun = graph(trial, name)
             grads, used = fault.simulate(rerun, lambda node, i: node in nodes and i in sides)

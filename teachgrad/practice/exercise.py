@@ -10,7 +10,7 @@ read the outputs, fail the cell, and Run All, which reads the kernel's reply, go
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
 from textwrap import TextWrapper
@@ -44,7 +44,7 @@ class Unfinished(AssertionError):
 
     sign = ""
     task = ""
-    diagnosis: Diagnosis | None = None
+    picture: Callable[[], str] | None = None  # gives HTML to show under the message
 
     def __init__(self, message: str, mistakes: Iterable[str] = ()) -> None:
         ids = ", ".join(mistakes)
@@ -122,18 +122,13 @@ class Exercise:
         if not verdict and wrt not in topological_order(output):
             again = "If your working reuses a given name, change it and run the task's cells again."
             raise WrongAnswer(f"{name} is not right. {again}")
-        self.passes(verdict)
+        args = [quoting.argument(check, i) for i in (1, 2, 0)]
+        call = "" if quoting.UNQUOTED in args else f"tg.diagnose({', '.join(args)})"
+        require_success(verdict, call)
 
     def passes(self, result: Any) -> None:
-        """`result` must be good news, from `problem.check`, `tg.check_engine` or `tg.gradcheck`."""
-        if not (result.correct if hasattr(result, "correct") else result.passed):
-            first = next(iter(getattr(result, "failures", ())), result)
-            error = getattr(first, "error", None)
-            if type(error) is NotImplementedError:  # a method that is still blank
-                raise error
-            failure = WrongAnswer(str(result), getattr(first, "mistakes", ()))
-            failure.diagnosis = result if isinstance(result, Diagnosis) else None
-            raise failure
+        """`result` must be good news from a checker, such as `tg.check_backward`."""
+        require_success(result, quoting.argument(sys._getframe(1)))
 
     def kind(self, answer: Answer, kind: Kind, hint: str = "", name: str = "") -> Answer:
         """`answer` must be of this class, and is returned. `float` means any plain number.
@@ -160,7 +155,7 @@ class Exercise:
 
     @contextmanager
     def by_hand(self) -> Iterator[None]:
-        """In this block, only `check.gradient` may ask teachgrad for a derivative."""
+        """In this block, only `check.gradient` and `tg.check_backward` may take a derivative."""
         before = self._unbanned
         self._unbanned = copy_context() if before is None else before
         try:
@@ -195,16 +190,29 @@ class Exercise:
         if shell is None:
             raise failure from None
         shell.showtraceback((type(failure), failure, failure.__traceback__))
-        if failure.diagnosis is not None and failure.diagnosis.causes:
-            with suppress(TeachgradError):  # with no Graphviz, the words stand alone
-                picture = {"text/html": failure.diagnosis.picture()}
-                shell.display_pub.publish(picture, {"teachgrad": "hint"})
+        with suppress(TeachgradError):  # with no Graphviz, the words stand alone
+            if failure.picture and (html := failure.picture()):
+                shell.display_pub.publish({"text/html": html}, {"teachgrad": "hint"})
         return True
 
 
 def exercise(name: str) -> Exercise:
     """Open one task's checks: `with tg.exercise("fork") as check:`."""
     return Exercise(name)
+
+
+def require_success(result: Any, call: str) -> None:
+    """`call` is the source that gave the result, for a learner to repeat with `work=`."""
+    if result.correct if hasattr(result, "correct") else result.passed:
+        return
+    first = next(iter(getattr(result, "failures", ())), result)
+    error = getattr(first, "error", None)
+    if type(error) is NotImplementedError:  # a function that is still blank
+        raise error
+    words = result.message_for(call) if isinstance(result, Diagnosis) else str(result)
+    failure = WrongAnswer(words, getattr(first, "mistakes", ()))
+    failure.picture = getattr(result, "picture", None)
+    raise failure
 
 
 def require_answer(answer: object, name: str) -> None:

@@ -1,15 +1,22 @@
 """Drawings that cannot give an answer away, and pages to print."""
 
 import html
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..engine import Value
+from ..highlight import Highlight
 from ..names import Names, named_copy
 
 
-def draw_copy(output: Value, names: Names, lit: Collection[Value], gradients: bool = False) -> Any:
+def draw_copy(
+    output: Value,
+    names: Names,
+    lit: Collection[Value],
+    gradients: bool = False,
+    notes: Mapping[Value, str] | None = None,
+) -> Any:
     """Draw a graph with no gradients, or with all, whatever the user's own nodes hold."""
     from ..show.graph.drawing import draw  # here, so that checking an answer does not load Graphviz
 
@@ -19,7 +26,9 @@ def draw_copy(output: Value, names: Names, lit: Collection[Value], gradients: bo
     twins[output].zero_grad()
     if gradients:
         twins[output].backward()
-    return draw(twins[output], mark=[twins[node] for node in lit if node in twins])
+    nodes = [twins[node] for node in lit if node in twins]
+    mark = Highlight(nodes, notes={twins[node]: words for node, words in (notes or {}).items()})
+    return draw(twins[output], mark=mark)
 
 
 class Page:

@@ -1,5 +1,8 @@
 """A personal problem to do by hand, with its check, its printable sheet and its worked key."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from .. import text
 from ..engine.sweeps import gradients, topological_order
 from ..explain.steps import steps
@@ -30,8 +33,8 @@ class Problem:
         lines = ", ".join(self._lines) + by_element
         return f"Let {', '.join(given)}.\n{lines}.\nFind {self._asked}{how}."
 
-    def check(self, answer: object) -> Diagnosis:
-        return diagnose(self.output, self.wrt, answer)
+    def check(self, answer: object, work: Mapping[Any, object] | None = None) -> Diagnosis:
+        return diagnose(self.output, self.wrt, answer, work)
 
     def sheet(self) -> Page:
         """The problem with room for working, to print."""

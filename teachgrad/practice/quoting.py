@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 LONGEST = 72  # characters in a quotation
+UNQUOTED = "The answer"
 
 
 def argument(frame: FrameType, i: int = 0) -> str:
@@ -14,7 +15,7 @@ def argument(frame: FrameType, i: int = 0) -> str:
     spelling = (
         ast.unparse(call.args[i]) if isinstance(call, ast.Call) and len(call.args) > i else ""
     )
-    return spelling if 0 < len(spelling) <= LONGEST else "The answer"
+    return spelling if 0 < len(spelling) <= LONGEST else UNQUOTED
 
 
 def call_to_repeat(frame: FrameType, block: int, instruction: int) -> str:

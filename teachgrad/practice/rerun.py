@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import islice, permutations, product
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..engine.sweeps import downstream
 T = TypeVar("T")
 
 MAX_ORDERS = 256  # results kept of a mistake that depends on the order of the visit
+MAX_KEPT = 2**16  # numbers in those results, at one node
 MAX_VISITS = 20_000  # arrows followed by recursion, whose work can double at every fork
 
 
@@ -62,6 +63,14 @@ ForkRule = Callable[[Sequence[Data]], Sequence[Data]]  # the totals that the con
 Spread = dict[Value, list[Data]]  # the gradients that each node can end with
 
 
+def attempt(rule: ArrowRule, e: Arrow) -> Data:
+    """A wrong rule that leaves a function's domain, or whose shapes do not fit, does not apply."""
+    try:
+        return rule(e)
+    except (ArithmeticError, ValueError):
+        return None
+
+
 class Rerun:
     """The part of a graph that lies between a node and the output, ready to be swept many times.
 
@@ -72,7 +81,7 @@ class Rerun:
     def __init__(
         self, order: Sequence[Value], wrt: Value, seed: Data = 1.0, others: Iterable[Value] = ()
     ) -> None:
-        self.output, self.wrt, self.seed = order[-1], wrt, numpy_style(seed)
+        self.order, self.output, self.wrt, self.seed = order, order[-1], wrt, numpy_style(seed)
         ends = [wrt, *others]
         below = downstream(order, ends)
         # For each node, from the output back, the arrows that bring it a gradient.
@@ -126,7 +135,7 @@ class Rerun:
             step = Arrow(node, i, upstream)
             if shape_of(upstream) != node.shape:  # a rule gave the wrong shape: carry it on
                 return upstream * step.local
-            wrong = arrow(step) if arrow and (only is None or only is node) else None
+            wrong = attempt(arrow, step) if arrow and (only is None or only is node) else None
             if wrong is None:
                 return self._shares[node, i] if upstream is self.right[node] else step.right
             used[node] = True
@@ -205,6 +214,27 @@ class Rerun:
         return cast(T, self._done[job])
 
 
+Version = Callable[[Rerun], Sequence[Data]]  # one way of making a mistake: what it can give at wrt
+
+
+class Outcome(NamedTuple):
+    """A gradient that a mistake gives, and where the mistake was made."""
+
+    grad: Data
+    nodes: Sequence[Value]
+    throughout: bool
+    version: Version | None = None  # it can be run again, to read another node's gradient
+    weight: float = 1.0  # how likely this outcome is, for a learner who makes the mistake
+    other: Value | None = None  # a second node that the hint names
+
+
+def outcomes_of(
+    graph: Rerun, version: Version, nodes: Sequence[Value], throughout: bool, weight: float = 0.5
+) -> list[Outcome]:
+    grads = version(graph)
+    return [Outcome(grad, nodes, throughout, version, weight / len(grads)) for grad in grads]
+
+
 def _can_pass(node: Value, grad: Data) -> bool:
     """A gradient of the wrong shape gets through an elementwise op. Elsewhere it is noticed."""
     return shape_of(grad) == node.shape or isinstance(node.op, Elementwise)
@@ -218,7 +248,8 @@ def _mixes(parts: list[list[Data]]) -> Iterator[list[Data]]:
 
 def _some(totals: list[Data]) -> list[Data]:
     """The different totals. Of too many, the first and last, which the plainest orders give."""
-    if len(totals) > 1:
-        totals = list({np.asarray(total).tobytes(): total for total in totals}.values())
-    half = MAX_ORDERS // 2
-    return totals if len(totals) <= MAX_ORDERS else totals[:half] + totals[-half:]
+    if len(totals) < 2:
+        return totals
+    totals = list({np.asarray(total).tobytes(): total for total in totals}.values())
+    half = max(4, min(MAX_ORDERS, MAX_KEPT // max(np.size(totals[0]), 1)) // 2)
+    return totals if len(totals) <= 2 * half else totals[:half] + totals[-half:]

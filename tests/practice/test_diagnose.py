@@ -120,7 +120,7 @@ def test_several_mistakes_that_fit_are_all_named():
     assert found.message.count("•") == 3
 
 
-@pytest.mark.parametrize("answer", [-65, -62, 64, -6.4, 1234.5])
+@pytest.mark.parametrize("answer", [-65, -62, -6.4, 1234.5])
 def test_a_slip_gets_no_cause(graph, answer):
     found = tg.diagnose(*graph, answer)
     assert found.mistakes == [] and not lit(found)

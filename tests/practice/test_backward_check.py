@@ -1,0 +1,191 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import teachgrad as tg
+from teachgrad.practice.exercise import NotAttempted, WrongAnswer
+
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/backward.py"))
+LAYERS, settings, mutant = BENCHMARK["LAYERS"], BENCHMARK["settings"], BENCHMARK["mutant"]
+rng = np.random.default_rng(0)
+X, W = rng.normal(size=(5, 4)), rng.normal(size=(4, 3))
+
+
+def linear(x, W):
+    return x @ W
+
+
+def linear_backward(g, x, W):
+    return g @ W.T, x.T @ g
+
+
+def cumulative(x):
+    return np.cumsum(np.asarray(x, float) ** 2, axis=-1)
+
+
+def cumulative_backward(g, x):
+    return 2 * x * np.cumsum(g[..., ::-1], axis=-1)[..., ::-1]
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_right_backward_passes_however_the_layer_is_spelt(name):
+    for forward, inputs in settings(LAYERS[name], 2):
+        assert tg.check_backward(forward, mutant(LAYERS[name], "", ""), *inputs)
+
+
+@pytest.mark.parametrize(
+    "name, old, new, ids",
+    [(name, *change) for name, layer in LAYERS.items() for change in layer.get("tuned", ())],
+)
+def test_a_wrong_backward_gets_its_own_cause_at_a_real_size(name, old, new, ids):
+    forward, inputs = list(settings(LAYERS[name], 2))[-1]
+    result = tg.check_backward(forward, mutant(LAYERS[name], old, new), *inputs)
+    assert not result and not result.passed
+    assert len(result.mistakes) == bool(ids) and set(result.mistakes) <= set(ids.split())
+
+
+def test_the_message_names_the_input_the_place_and_the_forwards_own_variable():
+    def forward(x, gamma):
+        mu = x.mean(0)
+        return gamma * (x - mu)
+
+    def backward(g, x, gamma):
+        return g * gamma, (g * (x - x.mean(0))).sum(0)
+
+    result = tg.check_backward(forward, backward, X, W[:, 0])
+    assert "right for gamma.\nThe gradient of x is wrong at 20 of 20 places" in result.message
+    assert "The statistic at mu was treated as a constant" in result.message
+    assert "<img" in result._repr_html_()
+
+
+def test_a_coincidence_at_the_given_point_is_no_cause():
+    # At 2, x ** 3 + x - 6 is 4, which is also the power's derivative without its factor.
+    result = tg.check_backward(lambda x: x**3, lambda g, x: g * (x**3 + x - 6), 2.0)
+    assert not result.passed and result.mistakes == []
+    assert tg.check_backward(lambda x: x**3, lambda g, x: g * x**2, 2).mistakes == ["exponent-lost"]
+
+
+def test_plain_numpy_is_nudged_and_one_wrong_number_in_thousands_is_found():
+    x = rng.normal(size=(32, 200))
+    assert tg.check_backward(cumulative, cumulative_backward, x).passed
+
+    def backward(g, x):
+        grad = cumulative_backward(g, x)
+        grad[17, 123] = 0
+        return grad
+
+    result = tg.check_backward(cumulative, backward, x)
+    assert not result.passed and result.mistakes == []
+    assert "It is 0 at [17, 123]" in result.message and "no cause was sought" in result.message
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e4])
+def test_nudging_tells_n_from_n_minus_one_at_any_scale(scale):
+    def forward(x):
+        return np.asarray(x, float).var(0)
+
+    x = rng.normal(size=(256, 3)) * scale
+    assert tg.check_backward(forward, lambda g, x: g * 2 * (x - x.mean(0)) / 256, x)
+    assert not tg.check_backward(forward, lambda g, x: g * 2 * (x - x.mean(0)) / 255, x)
+
+
+def test_a_graph_that_is_cut_by_data_is_not_trusted():
+    def forward(x):
+        return x - x.data.mean(0)
+
+    assert tg.check_backward(forward, lambda g, x: g - g.mean(0), X)
+    assert not tg.check_backward(forward, lambda g, x: g, X)
+    assert tg.check_backward(lambda x: x - tg.stop_gradient(x.mean(0)), lambda g, x: g, X)
+
+
+@pytest.mark.parametrize("forward", [tg.relu, lambda x: np.asarray(x, float).clip(0)])
+def test_either_slope_is_right_at_a_corner(forward):
+    for backward in (lambda g, x: g * (x > 0), lambda g, x: g * (x >= 0)):
+        result = tg.check_backward(forward, backward, [-1.0, 0.0, 2.0])
+        assert result.passed and "corner" in result.message
+    assert not tg.check_backward(forward, lambda g, x: g, [-1.0, 0.0, 2.0])
+    assert "is nan at [1]" in tg.check_backward(abs, lambda g, x: g * x / abs(x), [1.0, 0]).message
+
+
+def test_whole_numbers_are_data_or_indices_as_the_functions_take_them():
+    def backward(g, table, picks, scale):
+        grad = np.zeros_like(table)
+        np.add.at(grad, picks, g * scale)
+        return grad, None, None
+
+    result = tg.check_backward(lambda t, p, s: t[p] * s, backward, [[1, 2], [3, 4]], [0, 0], 3)
+    assert result.message == "backward is right for table."
+    assert tg.check_backward(tg.mse, lambda g, p, t: g * (p - t) / 10, X, tg.const(X / 3))
+    assert tg.check_backward(lambda x: x * x, lambda g, x: list(2 * g * x), tg.Value([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "backward, words",
+    [
+        (lambda g, x, W: None, "reach a `return`"),
+        (lambda g, x, W: g @ W.T, "gives 1 result, and must give a gradient for x and W"),
+        (lambda g, x, W: (g @ W.T, None), "gradient of W should be numbers, but it is None"),
+        (lambda g, x, W: (g @ W.T, "W"), "gradient of W should be numbers"),
+        (lambda g, x, W: (g @ W, x.T @ g), "raises ValueError at `"),
+        (lambda x, W: 0, "called with the upstream gradient"),
+        (lambda g, x, W: (x.T @ g, g @ W.T), "It is the gradient of W"),
+        (lambda g, x, W: (g @ W.T, (x.T @ g)[None]), "Its numbers are right. Reshape it."),
+        (lambda g, x, W: (g @ W.T, 0 * W), "Every number in it is 0"),
+        (lambda g, x, W: (g @ W.T, 3 * x.T @ g), "Every number is 3 times"),
+    ],
+)
+def test_what_backward_gives_is_described(backward, words):
+    result = tg.check_backward(linear, backward, X, W)
+    assert not result.passed and words in result.message
+
+
+@pytest.mark.parametrize(
+    "forward, words",
+    [
+        (lambda x: (x, x), "one array or number"),
+        (lambda x: x * np.random.rand(), "another result each time"),
+        (lambda x: np.asarray(x, np.float32), "float64"),
+        (lambda x: np.asarray(x, np.float32).astype(float), "float64"),
+        (lambda x: np.log(x), "inf or nan"),
+        (X, "two functions"),
+    ],
+)
+def test_a_forward_that_cannot_be_checked_is_refused(forward, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        tg.check_backward(forward, lambda g, x: g, X)
+
+
+def test_nothing_of_the_users_changes():
+    def backward(g, x):
+        x *= 2
+        return g * x
+
+    x = tg.Value(X)
+    with tg.no_grad():
+        result = tg.check_backward(lambda x: x**2, backward, x)
+    assert result.passed and "writes to x" in result.message
+    assert np.array_equal(x.data, X) and not np.any(x.grad)
+
+
+def test_in_an_exercise_only_the_students_backward_must_be_by_hand():
+    def run(backward):
+        with tg.exercise("linear") as check, check.by_hand():
+            check.passes(tg.check_backward(linear, backward, X, W))
+
+    def borrowed(g, x, W):
+        x, W = tg.Value(x), tg.Value(W)
+        return tg.gradients((x @ W * g).sum(), [x, W])
+
+    def blank(g, x, W):
+        raise NotImplementedError
+
+    run(linear_backward)
+    assert tg.check_backward(linear, borrowed, X, W)
+    with pytest.raises(WrongAnswer, match="by hand"):
+        run(borrowed)
+    with pytest.raises(WrongAnswer, match=r"\[mistakes: transposed\]"):
+        run(lambda g, x, W: (g @ W.T, g.T @ x))
+    with pytest.raises(NotAttempted, match="blank"):
+        run(blank)
