@@ -7,6 +7,7 @@ for what it shows. The parts of an opened op are new nodes beside the graph, whi
 from __future__ import annotations
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -128,6 +129,7 @@ class Levels:
 
         groups = [f for f in self.groups if _answers(f.name, _squeezed(name))]
         groups = groups or [f for f in self.groups if _answers(f.name, steps[-1]) and inside(f)]
+        groups = groups or [f for f in self.groups if _dotted(f).endswith(f".{_squeezed(name)}")]
         if groups:
             return [*groups]
         parts = [x for fold in opened if fold.node is not None for x in fold.members]
@@ -295,5 +297,14 @@ def _squeezed(name: str) -> str:
 
 
 def _answers(name: str, asked: str) -> bool:
-    """Both "cell #3" and "cell" are names for the third call of cell."""
-    return asked in (_squeezed(name), _squeezed(name.rpartition(" #")[0] or name))
+    """A box called "cell #3" also answers to "cell", and "0 (Linear)" to "0"."""
+    return asked in map(_squeezed, (name, re.sub(r" #\d+$", "", name), _bare(name)))
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"( \(\w+\))?( #\d+)?$", "", name)
+
+
+def _dotted(fold: Fold) -> str:
+    """The way to a module as Python writes it: .blocks.0.attention."""
+    return "".join(f".{_squeezed(_bare(f.name))}" for f in fold.trail)

@@ -104,6 +104,13 @@ def test_open_takes_names_as_they_are_read(name, opened):
     assert sorted(f.title for f in Levels([scalar_network()]).at(1, name).opened) == opened
 
 
+@pytest.mark.parametrize("name", ["blocks.0.1", "0.1", "1", "1 (Linear)", "blocks.0 / 1"])
+def test_open_takes_a_modules_dotted_path(name):
+    with tg.group("blocks.0"), tg.group("1 (Linear)"):
+        y = Value(1) * 2
+    assert len(Levels([y]).at(1, name).opened) == 2
+
+
 def test_calls_and_ops_open_by_name():
     levels = Levels([unrolled(Cell(), 3)])
     assert titles(levels.at(1, "Cell #2")) == ["Cell #1", "Cell #3"]

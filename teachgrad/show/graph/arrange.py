@@ -23,6 +23,7 @@ def arrange(
     cells: Callable[[str], tuple[Cell, ...]],
     direction: str | None,
     openable: bool,
+    in_window: bool,
 ) -> Sketch:
     """`cells` gives the lines of text of the part with a key."""
     if direction is not None and direction not in DIRECTIONS:
@@ -72,7 +73,7 @@ def arrange(
     rows = tuple(dict.fromkeys(row for tangle in tangles for row in _rows(diagram, tangle)))
     sketch = Sketch(tuple(vertices), tuple(edges), cells("caption"), tuple(outlines), rows)
     sketch = _in_turn(sketch) if outlines else sketch
-    return sketch._replace(direction=direction or _best_direction(sketch))
+    return sketch._replace(direction=direction or _best_direction(sketch, in_window))
 
 
 def _spine(diagram: Diagram) -> set[drawn.Edge]:
@@ -131,10 +132,10 @@ def _in_turn(sketch: Sketch) -> Sketch:
     return sketch._replace(edges=tuple(edges))
 
 
-def _best_direction(sketch: Sketch) -> str:
-    """Across if that fits the page. Else down if that does, since a page scrolls that way."""
+def _best_direction(sketch: Sketch, in_window: bool) -> str:
+    """Across if that fits. On a page, which scrolls, then down. Else whichever shrinks less."""
     across, down = _size(sketch, True), _size(sketch, False)
-    if across[0] <= WIDEST or down[0] <= WIDEST:
+    if across[0] <= WIDEST or (down[0] <= WIDEST and not in_window):
         return "across" if across[0] <= WIDEST else "down"
     excess = [max(width / PAGE[0], height / PAGE[1]) for width, height in (across, down)]
     return "across" if excess[0] <= excess[1] else "down"

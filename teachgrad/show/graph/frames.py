@@ -220,8 +220,9 @@ class Painter:
     def edge_key(self, head: Box, i: int) -> str:
         return f"{self.keys[head]}in{i}"
 
-    def sketch(self, direction: str | None = None) -> Sketch:
-        return arrange(self.diagram, self._lettering.cells, direction, self.openable)
+    def sketch(self, direction: str | None = None, in_window: bool = False) -> Sketch:
+        """`in_window` says that the picture will have a limited height, as in a widget."""
+        return arrange(self.diagram, self._lettering.cells, direction, self.openable, in_window)
 
     def _tag(self, edge: Edge) -> str:
         """The words at the start of an edge that is not drawn all the way."""

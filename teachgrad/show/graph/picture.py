@@ -2,6 +2,7 @@
 
 import base64
 import html
+import io
 import re
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -55,19 +56,23 @@ def zoomable_html(svg: str, alt: str) -> str:
 def to_png(svg: str) -> bytes:
     """For what cannot show HTML, such as nbconvert's PDF."""
     import resvg_py
+    from PIL import Image
 
     package: Any = find_spec("matplotlib")  # its fonts stand in for any that the system lacks
     fonts = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf"
+    zoom = min(1.5, *(most / side for most, side in zip(PNG_SIZE, size(svg), strict=True)))
     png = resvg_py.svg_to_bytes(
         svg,
         background="white",
-        zoom=min(1.5, *(most / side for most, side in zip(PNG_SIZE, size(svg), strict=True))),
+        zoom=zoom,
         dpi=72,
         font_files=[str(path) for path in sorted(fonts.glob("DejaVuSans*.ttf"))],
         sans_serif_family="DejaVu Sans",
         monospace_family="DejaVu Sans Mono",
     )
-    return bytes(png)
+    sized = io.BytesIO()  # so that a small picture is not blown up to fill a page
+    Image.open(io.BytesIO(png)).convert("RGB").save(sized, "png", dpi=(110 * zoom,) * 2)
+    return sized.getvalue()
 
 
 def bundle(svg: str, alt: str, attributes: str, style: str = "") -> dict[str, str]:
