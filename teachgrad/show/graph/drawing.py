@@ -69,7 +69,7 @@ class Drawing:
     def _repr_html_(self) -> str:
         return zoomable_html(self.svg, self._summary)
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self) -> bytes | None:
         return to_png(self.svg)
 
     def __repr__(self) -> str:
@@ -88,7 +88,7 @@ class Pair:
         )
         return f"<div>{panels}</div>"
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self) -> bytes | None:
         return to_png(side_by_side([d.svg for d in self._drawings]))
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import base64
 import html
 import io
 import re
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -53,8 +54,10 @@ def zoomable_html(svg: str, alt: str) -> str:
     return picture_html(svg, alt)
 
 
-def to_png(svg: str) -> bytes:
-    """For what cannot show HTML, such as nbconvert's PDF."""
+def to_png(svg: str) -> bytes | None:
+    """For what cannot show HTML, such as nbconvert's PDF. Python in a browser cannot make one."""
+    if sys.platform == "emscripten":
+        return None
     import resvg_py
     from PIL import Image
 
@@ -77,9 +80,9 @@ def to_png(svg: str) -> bytes:
 
 def bundle(svg: str, alt: str, attributes: str, style: str = "") -> dict[str, str]:
     """A picture in each form that a front end or an export may need."""
-    png = base64.b64encode(to_png(svg)).decode()
-    page = picture_html(svg, alt, attributes, style)
-    return {"text/html": page, "image/png": png, "text/plain": alt}
+    forms = {"text/html": picture_html(svg, alt, attributes, style), "text/plain": alt}
+    png = to_png(svg)
+    return forms | {"image/png": base64.b64encode(png).decode()} if png else forms
 
 
 def side_by_side(svgs: Sequence[str]) -> str:
