@@ -1,7 +1,8 @@
 """The command line, and notebooks as files.
 
-cli.py          the arguments of `teachgrad lab`, `assign` and `check`
+cli.py          the arguments of `teachgrad lab`, `site`, `assign` and `check`
 lab.py          copy the course and open it
+site/           write the course as a static site
 notebooks.py    read a notebook, and tell answers from checks
 assign.py       make the student's copy of a key
 

@@ -13,7 +13,9 @@ from . import report
 from .assign import assign
 from .batch import caught_signals, check_all
 from .check import STOPPED, read_keys
+from .lab import lab
 from .notebooks import CourseError
+from .site.build import build_site
 from .submissions import gather, unused
 
 MAX_SECONDS = 86_400
@@ -32,6 +34,12 @@ def parser() -> argparse.ArgumentParser:
         "or else ./teachgrad-course. Missing files are added, and none is overwritten. "
         "Other options, such as --port 9000, go to JupyterLab.",
     )
+
+    about = "write the course as a static site, where Python runs in the student's browser"
+    sub = commands.add_parser("site", help=about, description=about)
+    sub.add_argument("out", type=Path, metavar="OUT", help="a new folder, or an earlier site")
+    sub.add_argument("--course", type=Path, metavar="DIR", help="publish your own handouts")
+    sub.add_argument("--pyodide", type=Path, metavar="DIR", help="serve this copy of Pyodide too")
 
     about = "make the student's copy of a key, with the answers taken out"
     sub = commands.add_parser("assign", help=about, description=about)
@@ -110,13 +118,14 @@ def main(argv: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has ∂
     try:
         if argv[:1] == ["lab"] and not {"-h", "--help"} & set(argv):
-            from .lab import lab  # JupyterLab is slow to import
-
             lab(argv[1:])
             return 0
         args = parser().parse_args(argv)
         if args.command == "check":
             return check(args)
+        if args.command == "site":
+            build_site(args.out, args.course, args.pyodide)
+            return 0
         for path in assign(args.key, args.out):
             print(f"Wrote {path}")
         return 0

@@ -6,8 +6,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from jupyterlab.labapp import LabApp
-
 from .notebooks import CourseError, Notebook, formats, read
 
 DEFAULT_FOLDER = "teachgrad-course"
@@ -84,6 +82,8 @@ def choose_folder(given: Path | None) -> Path:
 
 def split(args: list[str]) -> tuple[Path, list[str]]:
     """The folder and JupyterLab's options. In `--port 9000`, 9000 is not the folder."""
+    from jupyterlab.labapp import LabApp  # slow to import
+
     folders, options, value_due = [], [], False
     for arg in args:
         if arg.startswith("-") or value_due:
@@ -97,6 +97,8 @@ def split(args: list[str]) -> tuple[Path, list[str]]:
 
 
 def lab(args: list[str]) -> None:
+    from jupyterlab.labapp import LabApp
+
     folder, options = split(args)
     if folder.is_file():
         raise CourseError(f"{folder} is a file. Give a folder for the course.")

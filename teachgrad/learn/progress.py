@@ -39,4 +39,6 @@ def rounds(steps: int) -> Any:
     from tqdm.std import tqdm
 
     file = Transient() if in_notebook() else None  # Jupyter keeps a pink box for any use of stderr
+    if sys.platform == "emscripten":
+        tqdm.monitor_interval = 0  # a browser has no threads
     return tqdm(range(steps), delay=DELAY, leave=False, unit=" rounds", file=file)

@@ -29,7 +29,7 @@ def test_copies_have_no_outputs(tmp_path):
 @pytest.fixture
 def launch(command, monkeypatch, tmp_path):
     """Run `teachgrad lab` in a folder, without the server. Give what it opened and printed."""
-    monkeypatch.setattr(lab.LabApp, "launch_instance", lambda options: None)
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", lambda options: None)
 
     def launch(where, *args):
         (tmp_path / where).mkdir(parents=True, exist_ok=True)

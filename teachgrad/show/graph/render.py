@@ -1,11 +1,13 @@
 """Run Graphviz: the system's `dot` if there is one that works, else the copy inside pygraphviz.
 
 Either runs in a child process, where it can be stopped and its warnings stay out of the cell.
+In a browser there are no processes, and the site's loader supplies Graphviz as WebAssembly.
 """
 
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 
 from ...engine.support.errors import TeachgradError, TooLargeError
 
@@ -21,6 +23,8 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 
 def render(source: str, format: str) -> bytes:
+    if sys.platform == "emscripten":
+        return _in_browser(source, format)
     # -P keeps a student's own files, such as random.py, from being imported by the child.
     commands = {"pygraphviz": [sys.executable, "-P", "-c", CHILD, format]}
     if dot := shutil.which("dot"):
@@ -48,3 +52,16 @@ def render(source: str, format: str) -> bytes:
         "program: `apt install graphviz`, `apk add graphviz`, `brew install graphviz`, `winget "
         f"install graphviz` or `conda install -c conda-forge graphviz`. ({'; '.join(failures)})"
     )
+
+
+def _in_browser(source: str, format: str) -> bytes:
+    if format != "svg":
+        raise TeachgradError("PNG and PDF files need a local install. Here, save as .svg.")
+    try:
+        graphviz = import_module("teachgrad_graphviz")
+    except ImportError:
+        raise TeachgradError(
+            "Graphviz did not load. Check your connection, and choose Kernel → Restart Kernel. "
+            "In a browser, drawing works only on a site that `teachgrad site` made."
+        ) from None
+    return str(graphviz.svg(source)).encode()

@@ -1,0 +1,74 @@
+"""A static web host on loopback, and a student's browser on a JupyterLite site."""
+
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+EXECUTE = """async (code) => {
+  const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+  const run = kernel.requestExecute({ code, stop_on_error: false }), shown = [];
+  run.onIOPub = (message) => shown.push(message.content.text ?? "");
+  const { content } = await run.done;
+  return [content.status === "ok" ? "" : `${content.ename}: ${content.evalue}`, shown.join("")];
+}"""
+
+
+class Handler(SimpleHTTPRequestHandler):
+    sent = 0  # bytes of files
+
+    def copyfile(self, source, target):
+        content = source.read()
+        Handler.sent += len(content)
+        target.write(content)
+
+    def log_message(self, *args):
+        pass
+
+
+@contextmanager
+def serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Site:
+    def __init__(self, browser, url, folder):
+        self.browser, self.url, self.folder = browser, url, folder
+
+    @contextmanager
+    def visit(self, path="", stand_ins=None, **device):
+        """A new visitor's page. `stand_ins` gives the local file for an outside address, if any."""
+        context = self.browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | device)
+        context.set_default_timeout(240_000)
+        blocked = []
+
+        def outside(route):
+            if file := stand_ins and stand_ins(route.request.url):
+                return route.fulfill(path=file, headers={"Access-Control-Allow-Origin": "*"})
+            blocked.append(route.request.url)
+            route.abort()
+
+        context.route(lambda url: not url.startswith((self.url, "blob:", "data:")), outside)
+        try:
+            page = context.new_page()
+            page.goto(f"{self.url}lab/index.html?path={path}" if path else self.url)
+            yield page
+        finally:
+            context.close()
+        assert not blocked
+
+
+def run_all(page):
+    page.wait_for_function(IDLE)
+    page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
+
+
+def execute(page, code):
+    """Run code in the open notebook's kernel. Returns its error, if any, and what it printed."""
+    return page.evaluate(EXECUTE, code)
