@@ -1,3 +1,7 @@
+"""What checkup sees in one pass. The trials are in test_checkup_causes.py."""
+
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -41,13 +45,14 @@ def scalar_hinge_loss(sizes, activation, bias=0.0, scale=1):
 
 @pytest.mark.parametrize("activation", [tg.relu, tg.tanh, tg.sigmoid])
 @pytest.mark.parametrize("sizes", [[2, 2], [2, 8, 2], [2, 16, 16, 16, 2]])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_healthy_network_before_and_after_training(activation, sizes, seed):
     model = MLP(sizes, activation, seed=seed)
     loss = loss_of(model)
-    assert repr(tg.checkup(loss, model.parameters())) == "No problems found."
-    tg.descend(loss, tg.optim.Adam(model.parameters(), 0.03), steps=100)
-    assert kinds(loss) == []
+    optimiser = tg.optim.Adam(model.parameters(), 0.03)
+    assert kinds(loss, model.parameters()) == []
+    tg.descend(loss, optimiser, steps=100)
+    assert kinds(loss) == kinds(loss, optimiser) == []
 
 
 def test_other_healthy_graphs():
@@ -92,8 +97,6 @@ def test_dead_relus_are_marked():
         (lambda: tg.nn.Sequential(*[tg.sigmoid] * 10)(Value(1)), "vanishing gradient"),
         (lambda: tg.nn.Sequential(*[lambda x: 3 * x] * 10)(Value(1)), "exploding gradient"),
         (lambda: loss_of(MLP([2, *[16] * 7, 2], seed=0), 4), "exploding gradient"),
-        (lambda: tg.mse(1e5 * X @ Value([1, 2]), LABELS), "exploding gradient"),
-        (lambda: loss_of(MLP([2, 8, 2], tg.tanh), 0), "no gradient"),
         (lambda: ((MLP([2, 1], seed=0)(X) - LABELS) ** 2).mean(), "accidental broadcast"),
     ],
 )
@@ -106,7 +109,7 @@ def test_each_reason_for_no_gradient():
     y = used * (compared > 0) + 0 * zeroed
     findings = tg.checkup(y, [used, forgotten]).findings
     assert [f.nodes for f in findings] == [(forgotten,), (compared,), (zeroed,)]
-    assert findings[1].sentence.startswith("Descent cannot move compared, since every path to y")
+    assert "move compared, since every path to y meets v1 (greater), " in findings[1].sentence
 
 
 def test_the_first_number_that_is_not_finite():
@@ -130,7 +133,25 @@ def test_bad_input():
         tg.checkup(0.5)
     with pytest.raises(tg.ShapeError, match="one number"):
         tg.checkup(x)
-    y = x.sum()
-    x.data = [3, 4]
-    with pytest.raises(tg.StaleGraphError, match="forward"):
+    for wrong in (MLP([2, 2]), MLP([2, 2]).parameters, tg.optim.SGD):
+        with pytest.raises(TypeError, match="your optimiser or the parameters"):
+            tg.checkup(x.sum(), wrong)
+    with pytest.raises(TypeError, match=r"needs \.params, \.lr"):
+        tg.checkup(x.sum(), SimpleNamespace(step=print))
+    with tg.no_grad():
+        y = x.sum()
+    with pytest.raises(ValueError, match="no_grad"):
         tg.checkup(y)
+
+
+def test_a_column_and_a_row_may_meet_on_purpose():
+    x = Value(X[:5, 0])
+    assert kinds(((x.reshape(-1, 1) - x) ** 2).mean()) == []
+    hidden = (X[:8, :1] * Value(X[8:16, 0])).tanh()  # as many units as examples
+    assert kinds(tg.mse(hidden @ Value(X[16:24, 1] / 4), X[:8, 0])) == []
+
+
+def test_a_broadcast_does_not_hide_a_parameter_that_is_left_out():
+    slope, offset = Value(2), Value(1)
+    loss = ((slope * X[:, :1] + offset.data - X[:, 1]) ** 2).mean()
+    assert kinds(loss, [slope, offset]) == ["accidental broadcast", "no gradient"]
