@@ -16,13 +16,13 @@ from mygrad.nnet.activations import relu as mygrad_relu
 from mygrad.nnet.losses import softmax_crossentropy
 from mygrad.tensor_base import Tensor
 from sklearn.datasets import load_digits, make_moons
+from timing import Step
 
 import teachgrad as tg
 from teachgrad.engine import Value, functions
 from teachgrad.engine.value import const
 from teachgrad.layers.losses import cross_entropy
 
-Step = Callable[[], Any]
 POINTS, CLASSES = make_moons(100, noise=0.1, random_state=0)
 SIGNS = 2.0 * CLASSES - 1
 DECAY = 1e-4

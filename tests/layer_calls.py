@@ -6,7 +6,7 @@ import numpy as np
 from autograd.scipy.special import logsumexp
 
 import teachgrad as tg
-from teachgrad.layers import convolution, embedding, normalisation, pooling, windows
+from teachgrad.layers import convolution, embedding, linear, normalisation, pooling, windows
 
 IDS = np.array([[2, 0], [2, 2]])
 SLIDING = {"stride": (2, 1), "padding": (1, 0)}
@@ -102,6 +102,9 @@ LAYER_CALLS = {
         for shape in ((2, 2), ())
     ],
     "layer_norm": [(tg.layer_norm, lambda x: normalised(x, -1), [s]) for s in ((2, 3), (4,))],
+    "scale_and_shift": [
+        (normalisation.SCALE_AND_SHIFT, lambda x, w, b: x * w + b, [(2, 3), (3,), (3,)])
+    ],
     "batch_norm": [
         (
             normalisation.BATCH_NORM.using(axis=(0, 2), eps=1e-5),
@@ -112,6 +115,10 @@ LAYER_CALLS = {
     "attention": [
         both(tg.attention, attention, (2, 2), (3, 2), (3, 1)),
         both(tg.attention, attention, (2, 3, 2), (2, 3, 2), (2, 3, 1), causal=True),
+    ],
+    "linear": [
+        (linear.LINEAR, lambda x, w, b=0: x @ w + b, [(2, 2, 3), (3, 2), *bias])
+        for bias in ([], [(2,)])
     ],
     "embedding": [(lambda x: embedding.embedding(IDS, x), lambda x: np.eye(3)[IDS] @ x, [(3, 2)])],
     "add_to_rows": [

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from ..engine import ops
+from ..engine import Value, ops
 from ..engine.op import Elementwise
 from ..engine.support.branches import where
 from ..engine.support.data import Data, Operand
@@ -13,28 +13,42 @@ from ..engine.support.declaration import add_to_table, stands_for
 from ..engine.support.fused import run
 from ..engine.value import method
 
-REACH, STEPS = 39, 512  # the table's ends, where the area is exactly 0 or 1, and its rows a unit
+REACH, STEPS = 9, 512  # the table's ends, where the area rounds to 0 or 1, and its rows in a unit
+CHUNK = 8192  # elements at a time, so that the work stays in the processor's cache
 
 
 def _bell(x: Data) -> Data:
-    return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return np.exp(x * x * -0.5) * (2 * math.pi) ** -0.5
 
 
 @cache
-def _table() -> tuple[Data, Data]:
-    grid = np.arange(-REACH * STEPS, REACH * STEPS + 1) / STEPS
-    return np.array([math.erfc(-a / math.sqrt(2)) / 2 for a in grid.tolist()]), _bell(grid)
+def _taylor_table(of_slope: bool) -> Data:
+    """Five Taylor coefficients at each step, highest first: of the area, or of gelu's slope."""
+    a = np.arange(-REACH * STEPS, REACH * STEPS + 1) / STEPS
+    d = [np.array([math.erfc(-x / math.sqrt(2)) / 2 for x in a.tolist()]), _bell(a)]
+    for k in range(5):  # the area's derivatives. The bell's own is -a × bell
+        d.append(-a * d[-1] - k * d[-2])
+    if of_slope:  # area + a × bell
+        d = [d[k] - d[k + 2] for k in range(5)]
+    table = np.array([d[k] / (math.factorial(k) * STEPS**k) for k in reversed(range(5))])
+    table[:, 0] = 0  # so that gelu is 0 all the way to the left
+    return table
 
 
-def _area(x: Data) -> Data:
-    """NumPy has no erf. Four Taylor terms from the nearest row of a table are right to 2e-16."""
-    areas, heights = _table()
-    x = np.clip(x, -REACH, REACH)
-    steps = np.rint(x * STEPS)
-    row, a = (steps + REACH * STEPS).astype(np.intp), steps / STEPS
-    h, square = x - a, a * a
-    series = h * (1 - h * (a / 2 - h * ((square - 1) / 6 - h * a * (square - 3) / 24)))
-    return areas.take(row, mode="clip") + heights.take(row, mode="clip") * series
+def _from_table(x: Data, of_slope: bool = False) -> Data:
+    """NumPy has no erf. A Taylor series from the nearest step is right to within 1e-15."""
+    result, (highest, *lower) = np.empty(np.shape(x)), _taylor_table(of_slope)
+    source, target = np.ravel(x), result.reshape(-1)
+    for start in range(0, len(source), CHUNK):
+        h = source[start : start + CHUNK].clip(-REACH, REACH) * STEPS
+        nearest = np.rint(h)
+        h -= nearest
+        row = nearest.astype(np.intp) + REACH * STEPS
+        total = highest.take(row, mode="clip", out=target[start : start + CHUNK])
+        for coefficients in lower:
+            total *= h
+            total += coefficients.take(row, mode="clip")
+    return result if result.ndim else result[()]
 
 
 # The bell curve of the standard normal distribution, and the area under it to the left of x.
@@ -46,7 +60,7 @@ NORMAL_PDF = Elementwise(
 )
 NORMAL_CDF = Elementwise(
     "normal_cdf",
-    _area,
+    _from_table,
     lambda x, out: run(NORMAL_PDF, x),
     export={
         "numpy": "(np.vectorize(math.erfc)(-{tight[0]} / math.sqrt(2)) / 2)",
@@ -56,8 +70,10 @@ NORMAL_CDF = Elementwise(
 )
 GELU = Elementwise(
     "gelu",
-    lambda x: x * _area(x),
-    lambda x, out: run(NORMAL_CDF, x) + x * run(NORMAL_PDF, x),
+    lambda x: x * _from_table(x),
+    lambda x, out: (
+        NORMAL_CDF(x) + x * NORMAL_PDF(x) if isinstance(x, Value) else _from_table(x, of_slope=True)
+    ),
     parts=lambda x: x * NORMAL_CDF(x),
     export={"torch": "torch.nn.functional.gelu({0})", "jax": "jax.nn.gelu({0}, approximate=False)"},
 )

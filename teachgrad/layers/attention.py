@@ -4,14 +4,15 @@ from math import sqrt
 
 import numpy as np
 
+from ..engine import Value
 from ..engine.support.arguments import as_operand
 from ..engine.support.data import Operand, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.support.fused import Fused, called, run
+from ..engine.support.fused import Fused, called, saved
 from ..engine.tensor_ops import flip
 from .reductions import sum_along
-from .softmax import SOFTMAX, through_softmax
+from .softmax import softmax, through_softmax
 
 
 def _scaled(x: Operand, q: Operand) -> Operand:
@@ -27,8 +28,17 @@ def _scores(q: Operand, k: Operand, causal: bool) -> Operand:
     return scores
 
 
+@saved
 def _weights(q: Operand, k: Operand, causal: bool) -> Operand:
-    return run(SOFTMAX, _scores(q, k, causal), axis=-1)
+    if isinstance(q, Value) or isinstance(k, Value):
+        return softmax(_scores(q, k, causal))
+    # The same on numbers, in place. exp is the dearest step, so it skips the masked scores.
+    scores = _scaled(q, q) @ flip(k)
+    seen = np.tri(*scores.shape[-2:], dtype=bool) if causal else True
+    scores -= scores.max(-1, keepdims=True, where=seen, initial=-np.inf)
+    weights = np.exp(scores, out=np.zeros(scores.shape), where=seen)
+    weights /= sum_along(weights, -1)
+    return weights
 
 
 def _parts(q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
@@ -36,9 +46,12 @@ def _parts(q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
 
 
 def _attention(q: Operand, k: Operand, v: Operand, *, causal: bool = False) -> Operand:
-    return _weights(q, k, causal) @ v
+    # In v's order in memory, so that heads that were cut from one array join again with no copy.
+    out = np.empty_like(v, shape=(*q.shape[:-1], v.shape[-1]))
+    return np.matmul(_weights(q, k, causal), v, out=out)
 
 
+@saved
 def _at_scores(
     g: Operand, out: Operand, q: Operand, k: Operand, v: Operand, causal: bool
 ) -> Operand:

@@ -12,7 +12,7 @@ from ..engine.support.arguments import as_operand
 from ..engine.support.data import Data, Operand, Shape, at_index, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.support.fused import Loss, called, run
+from ..engine.support.fused import Loss, called, run, saved
 from .reductions import logsumexp, sum_along
 from .softmax import LOG_SOFTMAX, SOFTMAX, log_softmax
 
@@ -31,19 +31,23 @@ def _rows(x: Operand) -> int:
     return prod(x.shape[:-1])
 
 
+@saved
+def _softmax(x: Operand) -> Operand:
+    return run(SOFTMAX, x, axis=-1)
+
+
 def _cross_entropy(x: Data, axis: Shape, keepdims: bool, target: Data) -> Data:
-    x = x - x.max(-1, keepdims=True)
-    losses = np.log(np.exp(x).sum(-1)) - x[target].reshape(x.shape[:-1])
-    return losses.sum() / losses.size
+    chances = _softmax(x)[target]
+    if chances.min(initial=1.0) < 1e-300:  # too small to hold its digits, unlike its logarithm
+        return -LOG_SOFTMAX.fn(x)[target].mean()
+    return 0.0 - np.log(chances).sum() / chances.size
 
 
 # `target` is true at the right class of each row.
 CROSS_ENTROPY = Reduction(
     "cross_entropy",
     _cross_entropy,
-    lambda x, out, axis, target: (
-        (run(SOFTMAX, x, axis=-1) - called("one_hot(labels)", target, x)) / _rows(x)
-    ),
+    lambda x, out, axis, target: (_softmax(x) - called("one_hot(labels)", target, x)) / _rows(x),
     parts=lambda x, axis, keepdims, target: mean(logsumexp(x) - x[target].reshape(x.shape[:-1])),
     notation="cross_entropy({all}, labels)",
     export={
@@ -56,7 +60,7 @@ CROSS_ENTROPY = Reduction(
 SOFT_CROSS_ENTROPY = Loss(
     "soft_cross_entropy",
     lambda x, p: -(p * LOG_SOFTMAX.fn(x)).sum() / _rows(x),
-    lambda x, p: (run(SOFTMAX, x, axis=-1) * sum_along(p, -1) - p) / _rows(x),
+    lambda x, p: (_softmax(x) * sum_along(p, -1) - p) / _rows(x),
     lambda x, p: -run(LOG_SOFTMAX, x, axis=-1) / _rows(x),
     symbol="cross_entropy",
     parts=lambda x, p: -mean((p * log_softmax(x)).sum(-1)),

@@ -6,19 +6,29 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, ops
+from ..engine.op import Elementwise
 from ..engine.support.arguments import as_operand
 from ..engine.support.data import Data, Operand, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.support.fused import Fused
+from ..engine.support.fused import Fused, saved
 from .reductions import mean_along
 
 EPS = 1e-5
 
 
+@saved
+def _spread(x: Operand, axis: Any, eps: float) -> Operand:
+    if axis == -1 and isinstance(x, np.ndarray):
+        centred = x - mean_along(x, axis)
+        return np.sqrt(np.vecdot(centred, centred)[..., None] / x.shape[-1] + eps)
+    return np.sqrt(x.var(axis, keepdims=np.size(axis) < x.ndim) + eps)
+
+
 def _normalised(x: Data, axis: Any, eps: float) -> Data:
-    centred = x - mean_along(x, axis)
-    return centred / np.sqrt(mean_along(centred * centred, axis) + eps)
+    out = x - mean_along(x, axis)
+    out /= _spread(x, axis, eps)
+    return out
 
 
 def _parts(x: Value, axis: Any, eps: float) -> Operand:
@@ -28,7 +38,7 @@ def _parts(x: Value, axis: Any, eps: float) -> Operand:
 
 def _rule(incoming: Operand, out: Operand, x: Operand, axis: Any, eps: float) -> Operand:
     """The Jacobian is symmetric, so this one rule serves both directions."""
-    spread = np.sqrt(x.var(axis, keepdims=np.size(axis) < x.ndim) + eps)
+    spread = _spread(x, axis, eps)
     return (incoming - mean_along(incoming, axis) - out * mean_along(incoming * out, axis)) / spread
 
 
@@ -40,6 +50,14 @@ def _op(name: str, torch: str) -> Fused:
 
 LAYER_NORM = _op("layer_norm", "{tight[0]}.shape[-1:]")
 BATCH_NORM = _op("batch_norm", "None, None, training=True")
+SCALE_AND_SHIFT = Elementwise(
+    "scale_and_shift",
+    lambda x, weight, bias: x * weight + bias,
+    lambda x, weight, bias, out: weight,
+    lambda x, weight, bias, out: x,
+    lambda x, weight, bias, out: 1.0,
+    parts=lambda x, weight, bias: x * weight + bias,
+)
 add_to_table(globals())
 
 

@@ -27,10 +27,14 @@ def shares(weights: Operand, axis: Shape) -> Operand:
 
 def sum_along(x: Operand, axis: int | Shape) -> Operand:
     """A sum that broadcasts against x."""
+    if axis == -1 and type(x) is np.ndarray:  # much quicker than sum, for short rows
+        return np.einsum("...i->...", x)[..., None]
     return x.sum(axis, keepdims=np.size(axis) < x.ndim)
 
 
 def mean_along(x: Operand, axis: int | Shape) -> Operand:
+    if axis == -1 and type(x) is np.ndarray:
+        return sum_along(x, axis) / x.shape[-1]
     return x.mean(axis, keepdims=np.size(axis) < x.ndim)
 
 
@@ -228,7 +232,9 @@ def _logsumexp_parts(x: Value, axis: Shape, keepdims: bool) -> Operand:
 LOGSUMEXP = Reduction(
     "logsumexp",
     _logsumexp,
-    lambda x, out, axis: shares(ops.EXP(x - out), axis),
+    lambda x, out, axis: (
+        x.softmax(axis) if isinstance(x, Value) else shares(ops.EXP(x - out), axis)
+    ),
     parts=_logsumexp_parts,
     export={
         "numpy": "np.logaddexp.reduce({0}{every_axis})",

@@ -85,8 +85,8 @@ SOFT = [[0.2, 0.5, 0.3], [0, 1, 0]]
         (lambda x: np.linalg.norm(x, axis=1), lambda F, x: x.norm(dim=1), [[[0, 0], [3, 4]]]),
         (lambda x: np.linalg.norm(x, 1), lambda F, x: x.norm(1), [[3, -4]]),
         (lambda x: np.linalg.norm(x, np.inf), lambda F, x: x.norm(np.inf), [[3, -4]]),
-        (lambda x: np.clip(x, 0, 1), lambda F, x: x.clamp(0, 1), [[-1, 0.5, 2]]),
-        (lambda x: tg.clip(x, max=1), lambda F, x: x.clamp(max=1), [[-1, 0.5, 2]]),
+        (lambda x: np.clip(x, 0, 1), lambda F, x: x.clamp(0, 1), [[-1, 0, 0.5, 1, 2]]),
+        (lambda x: tg.clip(x, max=1), lambda F, x: x.clamp(max=1), [[-1, 1, 2]]),
         (tg.gelu, lambda F, x: F.gelu(x), [[*np.linspace(-9, 9, 1001), 0, -1e20, 1e20, 45]]),
         (tg.layer_norm, lambda F, x: F.layer_norm(x, (3,)), [[[2, 2, 2], [1, 5, -3]]]),
         (tg.log_softmax, lambda F, x: x.log_softmax(-1), [[[1000, 0, -1000], [1, 2, 3]]]),
@@ -117,12 +117,6 @@ SOFT = [[0.2, 0.5, 0.3], [0, 1, 0]]
 )
 def test_zeros_ties_masks_and_extremes(ours, theirs, args):
     agree(ours, theirs, *args)
-
-
-def test_clip_passes_the_gradient_at_a_bound():
-    x = Value([0, 1, 2])
-    for y in x.clip(0, 1).sum(), opened(tg.topological_order(z := x.clip(0, 1).sum()), bool)[z]:
-        assert tg.gradients(y, x).tolist() == [1, 1, 0]
 
 
 def test_second_derivatives_of_a_product_with_zeros():

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..value import Value
-from . import fast
+from . import fast, lean
 from .branches import WHERE, guarded
 from .checks import require_recorded
-from .data import Data, editable, is_finite
+from .data import Data, editable, freeze, is_finite
 from .edges import Edge, Watch, read_numbers
 from .failures import derivative_error
 from .modes import allow_nonfinite, differentiating, nonfinite_allowed
@@ -39,7 +39,11 @@ def sweep(
             if len(order) > fast.PLAIN_UP_TO:
                 grads, shown = fast.backpropagate(order, seed, among), []
             else:
-                grads, shown = loop(order, seed, among), [x for x in order if x.op is WHERE]
+                shown = [x for x in order if x.op is WHERE]
+                if among is None and lean.is_worthwhile(order):
+                    grads = lean.backpropagate(loop, order, seed, keep={*wanted, *shown})
+                else:
+                    grads = loop(order, seed, among)
             if all_finite(grads, [*wanted, *shown]):
                 return grads
         read = guarded(order, read_numbers)
@@ -61,20 +65,24 @@ def store(order: Sequence[Value], grads: Mapping[Value, Data], is_derivative: bo
     """
     this_pass = Pass(clock.tick(), passes=1)
     arrays: set[int] = set()
+    grads, leaves = grads.data if isinstance(grads, lean.Postponed) else grads, []
     for node in order:
         if node.needs_grad:
-            grad = grads.get(node, 0.0)
-            if type(grad) is not float:
-                grad = _unshared(grad, arrays)
-            if node.op is not None:
-                node._grad, node._pass = grad, this_pass
+            if node.op is None:
+                leaves.append(node)
                 continue
-            passes = node._pass.passes
-            if passes and not np.any(node._grad):  # cleared in place
-                passes = 0
-            node._grad = grad if passes == 0 and type(node._grad) is float else node._grad + grad
-            moves = node._pass.moves + (node._time > node._pass.time)
-            node._pass = Pass(this_pass.time, passes + 1, moves=moves) if passes else this_pass
+            grad = grads.get(node, 0.0)
+            node._grad, node._pass = grad if type(grad) is float else _shared(grad), this_pass
+    for node in leaves:
+        grad = grads.get(node, 0.0)
+        if type(grad) is not float:
+            grad = _unshared(grad, arrays)
+        passes = node._pass.passes
+        if passes and not np.any(node._grad):  # cleared in place
+            passes = 0
+        node._grad = grad if passes == 0 and type(node._grad) is float else node._grad + grad
+        moves = node._pass.moves + (node._time > node._pass.time)
+        node._pass = Pass(this_pass.time, passes + 1, moves=moves) if passes else this_pass
     if is_derivative:
         order[-1]._pass = order[-1]._pass._replace(is_seed=True)
 
@@ -83,6 +91,15 @@ def pick(nodes: Sequence[Value], grads: Mapping[Value, Data]) -> list[Data]:
     """The gradients of these nodes, for the user to keep."""
     arrays: set[int] = set()
     return [_unshared(grads[x] if x in grads else np.zeros(x.shape), arrays) for x in nodes]
+
+
+def _shared(grad: Data) -> Data:
+    """A result's gradient, made read-only with the array behind it. `.grad` copies it if asked."""
+    if callable(grad):  # it will be computed if it is read
+        return grad
+    if isinstance(base := getattr(grad, "base", None), np.ndarray):
+        base.setflags(write=False)
+    return freeze(grad)
 
 
 def _unshared(grad: Data, arrays: set[int]) -> Data:

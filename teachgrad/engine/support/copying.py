@@ -89,6 +89,8 @@ def reduce_node(node: Value) -> tuple[Any, ...]:
     node._take_in_edits()
     names = ("op", "inputs", "needs_grad", "label", "groups", "_grad", "_pass", "_time", "_truth")
     state = {name: getattr(node, name) for name in names if hasattr(node, name)}
+    if callable(node._grad):
+        state["_grad"] = node.grad
     return _rebuild_node, (job, _Ancestors(node, job), type(node), node._numbers, state)
 
 

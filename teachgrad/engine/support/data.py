@@ -79,7 +79,8 @@ def shape_of(x: Operand) -> Shape:
 def is_finite(x: Data) -> bool:
     if isinstance(x, float):
         return math.isfinite(x)
-    return math.isfinite(np.vdot(x, x)) or bool(np.isfinite(x).all())  # the first test is quicker
+    flat = x.ravel("K") if type(x) is np.ndarray else x  # in memory's order, which needs no copy
+    return math.isfinite(np.vdot(flat, flat)) or bool(np.isfinite(x).all())  # the first is quicker
 
 
 def at_index(bad: Any) -> str:

@@ -1,11 +1,15 @@
 """Kinds of op for larger functions, such as softmax, whose rule is shorter than their parts'."""
 
+import weakref
 from collections.abc import Sequence
+from functools import wraps
 from typing import Any
+
+import numpy as np
 
 from ..op import Args, Op, unbroadcast
 from ..value import Value, const, holds_values, record
-from .data import Operand, numpy_style, shape_of
+from .data import Operand, freeze, numpy_style, shape_of
 from .declaration import Rule
 
 
@@ -44,6 +48,27 @@ def run(op: Op, *operands: Operand, **settings: Any) -> Operand:
     if holds_values(operands):
         return record(op.using(**settings) if settings else op, operands)
     return op.fn(*operands, **settings)
+
+
+def saved(f: Rule) -> Rule:
+    """A decorator for work that an op's function and rules share, to be done only once.
+
+    A result is kept for as long as the read-only arrays that it came from are all alive.
+    """
+    results: dict[Any, Any] = {}
+
+    @wraps(f)
+    def function(*args: Any) -> Operand:
+        arrays = [x for x in args if isinstance(x, np.ndarray)]
+        if not arrays or holds_values(args) or any(x.flags.writeable for x in arrays):
+            return f(*args)
+        key = tuple(id(x) if isinstance(x, np.ndarray) else x for x in args)
+        if key not in results:
+            watchers = [weakref.ref(x, lambda _: results.pop(key, None)) for x in arrays]
+            results[key] = freeze(f(*args)), watchers
+        return results[key][0]
+
+    return function
 
 
 def called(words: str, x: Operand, like: Operand) -> Operand:

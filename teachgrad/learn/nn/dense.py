@@ -12,6 +12,7 @@ from ...engine.support.data import Operand
 from ...engine.support.errors import ShapeError
 from ...engine.support.modes import open_groups
 from ...engine.value import as_value
+from ...layers.linear import LINEAR
 from .module import Module, Seed, random_weight, require_sizes
 
 
@@ -41,6 +42,8 @@ class Linear(Module):
                 f"for each example, of length {self.weight.shape[0]}."
                 + (" For images, call x.flatten(1) first." if x.ndim == 4 else "")
             )
+        if x.ndim > 2:
+            return LINEAR(x, self.weight, *([] if self.bias is None else [self.bias]))
         return x @ self.weight if self.bias is None else x @ self.weight + self.bias
 
     def __repr__(self) -> str:

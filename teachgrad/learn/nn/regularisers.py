@@ -1,6 +1,5 @@
 """Layers that steady training: normalisation and dropout."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ...engine.support.errors import ShapeError
 from ...engine.tensor_ops import count
 from ...engine.value import as_value, const
 from ...layers.activations import DROPOUT
-from ...layers.normalisation import BATCH_NORM, EPS, as_epsilon, layer_norm
+from ...layers.normalisation import BATCH_NORM, EPS, SCALE_AND_SHIFT, as_epsilon, layer_norm
 from ..optim import as_share
 from .module import Module, Seed, require_sizes, require_width
 
@@ -26,10 +25,8 @@ class LayerNorm(Module):
         self.eps = as_epsilon(eps)
 
     def forward(self, x: Operand) -> Any:
-        return (
-            layer_norm(require_width(self, x, len(self.bias)), eps=self.eps) * self.weight
-            + self.bias
-        )
+        normal = layer_norm(require_width(self, x, len(self.bias)), eps=self.eps)
+        return SCALE_AND_SHIFT(normal, self.weight, self.bias)
 
     def __repr__(self) -> str:
         return f"LayerNorm({len(self.bias)})"
@@ -46,7 +43,7 @@ class BatchNorm1d(Module):
 
     def __init__(self, num_features: int, eps: float = EPS, momentum: float = 0.1) -> None:
         require_sizes(num_features)
-        if not isinstance(momentum, Real) or not 0 <= momentum <= 1:
+        if not isinstance(momentum, int | float) or not 0 <= momentum <= 1:
             raise ValueError(f"momentum must be from 0 to 1, such as 0.1, but got {momentum!r}.")
         self.weight, self.bias = Value(np.ones(num_features)), Value(np.zeros(num_features))
         self.running_mean: Data = np.zeros(num_features)
@@ -70,7 +67,7 @@ class BatchNorm1d(Module):
             mean = const(by_feature(self.running_mean)).named("running_mean")
             spread = const(by_feature(np.sqrt(self.running_var + self.eps))).named("running_std")
             normal = (x - mean) / spread
-        return normal * by_feature(self.weight) + by_feature(self.bias)
+        return SCALE_AND_SHIFT(normal, by_feature(self.weight), by_feature(self.bias))
 
     def _by_batch(self, x: Value) -> Operand:
         axes = (0, 2)[: x.ndim - 1]

@@ -1,0 +1,45 @@
+"""`x @ weight + bias` as one op, for a batch of sequences.
+
+Its rows all go through one matrix product, which is quicker than one product for each sequence.
+"""
+
+import numpy as np
+
+from ..engine.op import broadcast
+from ..engine.support.data import Data, Operand
+from ..engine.support.declaration import add_to_table
+from ..engine.support.fused import Fused, run
+from .shapes import FLATTEN
+
+
+def _rows(x: Operand) -> Operand:
+    return run(FLATTEN, x, shape=(x.size // x.shape[-1], x.shape[-1]))
+
+
+def _times(x: Operand, matrix: Operand) -> Operand:
+    if isinstance(x, np.ndarray) and isinstance(matrix, np.ndarray):
+        return (_rows(x) @ matrix).reshape(*x.shape[:-1], -1)
+    return x @ matrix
+
+
+def _linear(x: Data, weight: Data, bias: Data = None) -> Data:
+    out = _times(x, weight)
+    if bias is not None:
+        out += bias
+    return out
+
+
+LINEAR = Fused(
+    "linear",
+    _linear,
+    lambda upstream, out, x, weight, bias=None: _times(upstream, weight.T),
+    lambda upstream, out, x, weight, bias=None: _rows(x).T @ _rows(upstream),
+    lambda upstream, out, x, weight, bias: upstream.sum(tuple(range(x.ndim - 1))),
+    tangents=[
+        lambda tangent, out, x, weight, bias=None: _times(tangent, weight),
+        lambda tangent, out, x, weight, bias=None: _times(x, tangent),
+        lambda tangent, out, x, weight, bias: broadcast(tangent, out.shape),
+    ],
+    parts=lambda x, weight, bias=None: x @ weight if bias is None else x @ weight + bias,
+)
+add_to_table(globals())
