@@ -8,12 +8,11 @@ import numpy as np
 from ..engine.op import broadcast
 from ..engine.support.data import Data, Operand
 from ..engine.support.declaration import add_to_table
-from ..engine.support.fused import Fused, run
-from .shapes import FLATTEN
+from ..engine.support.fused import Fused
 
 
 def _rows(x: Operand) -> Operand:
-    return run(FLATTEN, x, shape=(x.size // x.shape[-1], x.shape[-1]))
+    return x.reshape(x.size // x.shape[-1], x.shape[-1])
 
 
 def _times(x: Operand, matrix: Operand) -> Operand:

@@ -78,7 +78,7 @@ BINARY_CROSS_ENTROPY = Loss(
     lambda z, target: (np.logaddexp(0, z) - z * target).mean(),
     lambda z, target: (ops.SIGMOID(z) - target) / z.size,
     lambda z, target: -z / z.size,
-    symbol="binary_cross_entropy",
+    symbol="bce_with_logits",
     parts=_binary_parts,
     export={"torch": "torch.nn.functional.binary_cross_entropy_with_logits({all})"},
 )

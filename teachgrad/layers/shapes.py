@@ -27,7 +27,7 @@ def _reshape_called(name: str) -> Op:
         RESHAPE.fn,
         *RESHAPE.rules,
         parts=lambda x, shape: x.reshape(shape),
-        notation=name + "({0})",
+        notation=name + "({0}, to {shape})",
     )
 
 
