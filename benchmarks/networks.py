@@ -85,7 +85,8 @@ def steps(ours: Any, theirs: Any, inputs: Any, labels: Any) -> dict[str, Step]:
     peers = [(theirs.get_parameter(key), key in linear) for key in params]
 
     def pytorch() -> Any:
-        F.cross_entropy(theirs(torch.from_numpy(inputs)), torch.from_numpy(labels)).backward()
+        loss: Any = F.cross_entropy(theirs(torch.from_numpy(inputs)), torch.from_numpy(labels))
+        loss.backward()
         grads = [p.grad.T if is_linear else p.grad for p, is_linear in peers]
         theirs.zero_grad()
         return grads
@@ -113,7 +114,8 @@ def peak_of_pytorch(step: Step) -> int:
     """The same, from the profiler's record of each allocation and release."""
     with torch.autograd.profiler.profile(profile_memory=True) as profile:  # type: ignore[no-untyped-call]
         step()
-    events = [e for e in profile.kineto_results.events() if e.name() == "[memory]"]
+    results: Any = profile.kineto_results
+    events = [e for e in results.events() if e.name() == "[memory]"]
     return int(max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))))
 
 

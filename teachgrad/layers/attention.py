@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine import Value
 from ..engine.support.arguments import as_operand
-from ..engine.support.data import Operand, shape_of
+from ..engine.support.data import Data, Operand, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
 from ..engine.support.fused import Fused, called, saved
@@ -34,7 +34,7 @@ def _weights(q: Operand, k: Operand, causal: bool) -> Operand:
         return softmax(_scores(q, k, causal))
     # The same on numbers, in place. exp is the dearest step, so it skips the masked scores.
     scores = _scaled(q, q) @ flip(k)
-    seen = np.tri(*scores.shape[-2:], dtype=bool) if causal else True
+    seen: Data = np.tri(*scores.shape[-2:]) > 0 if causal else True
     scores -= scores.max(-1, keepdims=True, where=seen, initial=-np.inf)
     weights = np.exp(scores, out=np.zeros(scores.shape), where=seen)
     weights /= sum_along(weights, -1)
