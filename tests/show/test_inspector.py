@@ -78,6 +78,14 @@ def test_a_saved_page_keeps_the_smallest_tensors_within_its_limits(monkeypatch):
     assert f"{keys['W']}/sheet/0,0" in some
 
 
+def test_a_forgotten_key_is_not_used_again():
+    inspector, keys = inspecting(example())
+    inspector.forget()
+    x = Value(1)
+    assert inspector.key(Snapshot([x], {x: "x"}, {}), x) not in keys.values()
+    assert "changed" in inspector.answer(keys["W"])["problem"]
+
+
 class Panel:
     def __init__(self, page, keys):
         self.page, self.keys, self.find = page, keys, page.locator
@@ -146,6 +154,8 @@ def test_mouse_and_keyboard(opened):
     panel.show("table", element=[0])
     panel.says("= 4 + 6 = 10.")
     assert panel.marked(".tg-lit") == [["0", "2"]]
+    panel.show("picks", same=True)
+    panel.says("∂y/∂picks[0] = 4")
     panel.show("table", known="value")
     panel.says("not complete yet")
     assert not panel.cell("0").is_visible() and not panel.find(".tg-terms").is_visible()

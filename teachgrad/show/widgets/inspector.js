@@ -227,7 +227,7 @@ function inspector(el, ask) {
     const sum = summed && !sheet.problem ? await get(`${key}/terms/${place}`) : null;
     if (turn !== drawn) return;
     terms = sum?.shares ? listTerms(sum) : [];
-    state.active ??= sum?.start;
+    if (!terms[state.active]) state.active = sum?.start;
     const [share, k] = terms[state.active] ?? [];
     const views = await Promise.all(share ? cellsOf(share).map((_, n) => neighbourView(share, n, k)) : []);
     clearTimeout(late);
@@ -281,11 +281,12 @@ function inspector(el, ask) {
   }).observe(root);
 
   return {
-    // `known` is "nothing", "value" or "all". `element` is an index to select.
-    show(key, { known: stage = "all", element } = {}) {
-      if (key !== state.key) state = { key, selected: false, active: null, looks: {} };
-      else if (stage === state.stage && !element) return;
-      state.stage = stage;
+    // `known` is "nothing", "value" or "all". `element` is an index to select. `same` says that
+    // a new key is the same tensor with other numbers, so the reader keeps their place.
+    show(key, { known: stage = "all", element, same } = {}) {
+      if (key === state.key && stage === state.stage && !element) return;
+      if (key !== state.key && !(same && state.key)) state = { selected: false, looks: {} };
+      Object.assign(state, { key, stage });
       element ? move(element, true) : update();
     },
   };

@@ -10,7 +10,7 @@ A question is a short string. A kernel answers it when asked, and a saved page h
 import base64
 import gzip
 import json
-from itertools import product
+from itertools import count, product
 from typing import Any
 
 import numpy as np
@@ -41,15 +41,20 @@ Answer = dict[str, Any]
 class Inspector:
     def __init__(self) -> None:
         self._keys: dict[tuple[Snapshot, Value], str] = {}
-        self._tensors: list[tuple[Snapshot, Value]] = []
+        self._tensors: dict[str, tuple[Snapshot, Value]] = {}
+        self._unused = map(str, count())  # the script keeps answers, so no key is used twice
         self._latest: tuple[str, list[Link]] = "", []  # links keep work from element to element
 
     def key(self, graph: Snapshot, node: Value) -> str:
         """What to pass to the script's `show`, to inspect this node."""
         if (graph, node) not in self._keys:
-            self._keys[graph, node] = str(len(self._tensors))
-            self._tensors.append((graph, node))
+            self._keys[graph, node] = key = next(self._unused)
+            self._tensors[key] = graph, node
         return self._keys[graph, node]
+
+    def forget(self) -> None:
+        """Let go of every snapshot so far."""
+        self._keys, self._tensors, self._latest = {}, {}, ("", [])
 
     def serve(self, widget: Any) -> None:
         """Answer the questions that this widget's script asks."""
@@ -66,7 +71,9 @@ class Inspector:
 
     def answer(self, question: str) -> Answer:
         key, kind, where = [*question.split("/"), "", ""][:3]
-        graph, node = self._tensors[int(key)]
+        if key not in self._tensors:
+            return {"problem": "These numbers have changed. Select the box again."}
+        graph, node = self._tensors[key]
         if kind == "sheet":
             return _sheet(graph, node, [int(k) for k in where.split(",") if k])
         if kind == "terms":
@@ -86,10 +93,10 @@ class Inspector:
         return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()
 
     def node(self, key: str) -> Value:
-        return self._tensors[int(key)][1]
+        return self._tensors[key][1]
 
     def _terms(self, key: str, place: int) -> Terms:
-        graph, node = self._tensors[int(key)]
+        graph, node = self._tensors[key]
         if self._latest[0] != key:
             self._latest = key, graph.links(node)
         return Terms(graph, node, element(place, node.shape), self._latest[1])
