@@ -34,7 +34,11 @@ function savedAnswers(packed) {
 function counter(parent, onchange) {
   const root = make("span", parent, { className: "tg-counter" });
   const label = make("span", root);
-  const go = (k) => onchange(clampTo(Math.round(k) || 0, Number(input.min), Number(input.max)));
+  let current = null;
+  const go = (k) => {
+    input.value = k = clampTo(Math.round(k) || 0, Number(input.min), Number(input.max));
+    if (k !== current) onchange((current = k)); // a redraw on leaving the field would lose a click
+  };
   const less = button(root, "−", "", () => go(input.valueAsNumber - 1));
   const input = make("input", root, { type: "number", onchange: () => go(input.valueAsNumber) });
   const more = button(root, "+", "", () => go(input.valueAsNumber + 1));
@@ -42,6 +46,7 @@ function counter(parent, onchange) {
   takeKeys(input, { Enter: () => void go(input.valueAsNumber) }); // JupyterLab would swallow it
   return (value, min, max, words, after = "") => {
     root.hidden = !words;
+    current = value;
     Object.assign(input, { min, max, value, ariaLabel: words });
     input.style.width = `${String(max).length + 2}ch`;
     [label.textContent, end.textContent] = [words, after];
