@@ -73,6 +73,7 @@ if TYPE_CHECKING:
     from .practice.quiz import quiz
     from .show.charts import plots
     from .show.graph.drawing import draw
+    from .show.widgets.explorer import explore
     from .show.widgets.sliders import sliders
     from .show.widgets.stepper import stepper
     from .show.widgets.watch import watch
@@ -84,6 +85,7 @@ _VIEWS = {
     "diagnose": "practice.diagnose",
     "draw": "show.graph.drawing",
     "exercise": "practice.exercise",
+    "explore": "show.widgets.explorer",
     "Mistake": "practice.mistakes",
     "plots": "show.charts.plots",
     "problem": "practice.problems",
@@ -99,13 +101,13 @@ __all__ = [
     "TooLargeError", "Value", "allow_nonfinite", "attention", "attribute",
     "binary_cross_entropy_with_logits", "check_backward", "check_engine", "checkup", "clip",
     "concatenate", "const", "conv2d", "cos", "cross_entropy", "descend", "diagnose", "draw",
-    "exercise", "exp", "expand", "flatten", "formula", "gelu", "grad", "gradcheck", "gradients",
-    "group", "hessian", "jacobian", "jvp", "layer_norm", "log", "log_softmax", "logsumexp",
-    "max_pool2d", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim", "pad", "paths",
-    "plots", "problem", "prod", "quiz", "relu", "reshape", "schedule", "sigmoid", "simplify", "sin",
-    "sliders", "softmax", "source", "sqrt", "squeeze", "stack", "std", "stepper", "steps",
-    "stop_gradient", "swapaxes", "tanh", "terms", "topological_order", "transpose", "update", "var",
-    "watch", "where",
+    "exercise", "exp", "expand", "explore", "flatten", "formula", "gelu", "grad", "gradcheck",
+    "gradients", "group", "hessian", "jacobian", "jvp", "layer_norm", "log", "log_softmax",
+    "logsumexp", "max_pool2d", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim", "pad",
+    "paths", "plots", "problem", "prod", "quiz", "relu", "reshape", "schedule", "sigmoid",
+    "simplify", "sin", "sliders", "softmax", "source", "sqrt", "squeeze", "stack", "std", "stepper",
+    "steps", "stop_gradient", "swapaxes", "tanh", "terms", "topological_order", "transpose",
+    "update", "var", "watch", "where",
 ]  # fmt: skip
 
 

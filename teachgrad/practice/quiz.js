@@ -2,6 +2,7 @@
 
 function quiz(el, model) {
   const view = canvas(el, model);
+  view.root.classList.add("tg-quiz");
   const question = make("div", view.footer, { className: "tg-sentence" });
   const form = make("div", view.footer, { className: "tg-controls" });
   const field = make("input", form, { type: "text", autocomplete: "off" });
@@ -9,7 +10,7 @@ function quiz(el, model) {
   // The index lets the kernel ignore a second press that was meant for the previous question.
   const tell = (action) => {
     model.send({ action, answer: field.value, index: model.get("index") });
-    (model.get("focus_on") ? field : view.root).focus({ preventScroll: true });
+    (model.get("lit").length ? field : view.root).focus({ preventScroll: true });
   };
   button(form, "Check", "Check", () => tell("answer"));
   button(form, "Reveal", "Reveal", () => tell("reveal"));
@@ -22,15 +23,18 @@ function quiz(el, model) {
   for (const words of [question, feedback]) words.setAttribute("aria-live", "polite");
 
   follow(model, ["index"], () => (field.value = ""));
-  follow(model, ["question", "message", "focus_on"], () => {
-    const key = model.get("focus_on");
-    const focused = view.root.matches(":focus-within");
+  follow(model, ["question", "message", "lit"], () => {
+    const asking = model.get("lit").length > 0;
+    const focused = view.footer.matches(":focus-within");
     say(question, model.get("question"));
     say(feedback, model.get("message"));
-    form.style.display = key ? "" : "none";
-    again.style.display = key ? "none" : "";
+    form.style.display = asking ? "" : "none";
+    again.style.display = asking ? "none" : "";
     // Not to "Start again", where one Enter too many would clear the score.
-    if (focused) (key ? field : view.root).focus({ preventScroll: true });
-    if (key) view.reveal(key);
+    if (focused) (asking ? field : view.root).focus({ preventScroll: true });
+  });
+  follow(model, ["lit"], () => {
+    view.load();
+    view.reveal(model.get("lit"));
   });
 }

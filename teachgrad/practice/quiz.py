@@ -1,5 +1,6 @@
 """`tg.quiz`: the stepper's backward pass, with each number hidden until it is predicted."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,14 @@ import traitlets
 from .. import text
 from ..engine import Value
 from ..engine.support.data import Data, numpy_style
-from ..engine.support.errors import TooLargeError
-from ..engine.sweeps import checked_order
+from ..explain.folds import Box
+from ..explain.levels import Level, Open
 from ..explain.steps import Step
-from ..names import find_names, named_copy
-from ..show.graph.diagram import MAX_BOXES
-from ..show.graph.picture import Live
-from ..show.graph.sketch import merge
-from ..show.widgets.canvas import Canvas, asset, module
-from ..show.widgets.timeline import Timeline
+from ..show.graph.frames import is_small
+from ..show.widgets import canvas
+from ..show.widgets.assets import module
+from ..show.widgets.scene import Scene, Snapshots
+from ..show.widgets.timeline import Place, Rounds, Timeline
 from .answers import agrees, parse_answer, same_shape
 from .diagnose import Diagnosis, judge
 from .mistakes import Mistake, Outcome
@@ -27,34 +27,49 @@ from .rerun import Arrow
 from .rounding import worked_totals
 
 MAX_TYPED = 12  # numbers in one answer; larger gradients are filled in, not asked for
-SCRIPT = asset("canvas.js") + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+SCRIPT = canvas.SCRIPT + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 
 
-class Quiz(Live, Canvas):
+class _Questions(Timeline):
+    purpose = "see all its numbers"
+
+    def state(self) -> dict[str, Any]:
+        """Without the beats, which hold the answers."""
+        self.selectable = {key: box for key, box in self.selectable.items() if box.shape}
+        return Scene.state(self)
+
+
+class Quiz(canvas.Canvas):
     """`.question` is what is asked now, and `.message` the reply to the last answer.
 
     `.index` of the `.total` questions are done, and `.score` were right at the first try.
     """
 
     _esm = module(SCRIPT, "quiz")
+    _scene: Timeline
 
     index = traitlets.Int(0).tag(sync=True)
     question = traitlets.Unicode().tag(sync=True)
     message = traitlets.Unicode().tag(sync=True)
-    focus_on = traitlets.Unicode().tag(sync=True)  # the key of the box that is asked about
+    lit: Any = traitlets.List().tag(sync=True)  # the keys of the parts asked about, until the end
 
-    def __init__(self, timeline: Timeline) -> None:
-        super().__init__()
-        self._timeline, self._names = timeline, timeline.painter.diagram.names
-        self._asked = [
-            (k, step)
-            for k, step in enumerate(timeline.steps)
-            if step and step.kind != "forward" and np.size(step.total) <= MAX_TYPED
-        ]
-        self.total = len(self._asked)
-        self.load(timeline.template, timeline.first)
+    def __init__(
+        self, rounds: Rounds, depth: int | None, open: Open, direction: str | None
+    ) -> None:
+        super().__init__(rounds.twins)
+        self._rounds, self._snapshots = rounds, [Snapshots(self._inspector)]
+        self._names = rounds.graphs[0].names
+        self._start(rounds.graphs[0], depth, open, direction)
         self.on_msg(self._on_message)
         self.restart()
+
+    @property
+    def total(self) -> int:
+        return len(self._asked)
+
+    @property
+    def score(self) -> int:
+        return list(self._marks.values()).count("right")
 
     @property
     def done(self) -> bool:
@@ -63,14 +78,14 @@ class Quiz(Live, Canvas):
     def answer(self, answer: object) -> Diagnosis:
         """Judge a prediction. A right one moves on; a wrong one may be tried again."""
         k, step = self._current()
-        asked, before = step.writes.text, self._timeline.numbers(step.node, k)[1]
+        asked, before = step.writes.text, self._so_far(k, step)
         arrow = Arrow(*step.edge, numpy_style(step.upstream)) if step.edge else None
 
         def outcomes(mistake: Mistake) -> list[Outcome]:
             if arrow:
                 return mistake.outcomes_at(arrow, before)
             seeded = Outcome(step.node.numbers, [step.node], False)
-            return [seeded] if mistake.id == "seed-value" else []
+            return [seeded] if mistake.id == "seed-value" and step.kind == "seed" else []
 
         verdict = judge(asked, answer, step.total, outcomes, self._names)
         if not verdict.readable:
@@ -87,22 +102,24 @@ class Quiz(Live, Canvas):
             words = (
                 f"That is the complete {asked}, with every arrow from {self._names[step.node]} "
                 "counted. Not all of them have been followed yet: give the total so far, up to "
-                "and including the lit arrow."
+                f"and including the lit {'box' if step.fold else 'arrow'}."
             )
             return self._try_again(Diagnosis(False, words, {}), words)
         if not verdict.causes and not same_shape(given, step.total):
             return self._try_again(verdict, f"{verdict.message} {_how_to_type(step)}")
-        self._missed, self.message = True, f"✗ {verdict.message}"
+        self._missed.add(self._scene.beats[k].place)
+        self.message = f"✗ {verdict.message}"
         return verdict
 
     def reveal(self) -> None:
         """Show the hidden number and its working, and move on."""
-        _, step = self._current()
-        self._revealed += 1
+        k, step = self._current()
+        self._marks.setdefault(self._scene.beats[k].place, "revealed")
         self._ask(self.index + 1, step.sentence)
 
     def restart(self) -> None:
-        self.score = self._revealed = 0
+        self._marks: dict[Place, str] = {}  # by place, which outlasts a change of level
+        self._missed: set[Place] = set()
         self._ask(0, "")
 
     def __repr__(self) -> str:
@@ -114,8 +131,10 @@ class Quiz(Live, Canvas):
         return self._asked[self.index]
 
     def _accept(self, verdict: Diagnosis, words: str) -> Diagnosis:
-        self.score += not self._missed
-        self._ask(self.index + 1, f"✓ {words} {self._current()[1].sentence}")
+        k, step = self._current()
+        place = self._scene.beats[k].place
+        self._marks.setdefault(place, "later" if place in self._missed else "right")
+        self._ask(self.index + 1, f"✓ {words} {step.sentence}")
         return verdict
 
     def _try_again(self, verdict: Diagnosis, words: str) -> Diagnosis:
@@ -123,47 +142,82 @@ class Quiz(Live, Canvas):
         self.message = words.strip()
         return replace(verdict, message=self.message)
 
+    def _totals(self, steps: list[Step | None], node: Value) -> Data | None:
+        """The node's gradient after the last of these steps that adds to it."""
+        found = [s.totals[node] for s in steps if s and s.kind != "forward" and node in s.totals]
+        return found[-1] if found else None
+
+    def _so_far(self, k: int, step: Step) -> Data | None:
+        return self._totals(self._scene.steps[:k], step.node)
+
     def _complete(self, k: int, step: Step) -> Data | None:
         """The node's whole gradient, if more arrows add to it after this step."""
-        later = [s.total for s in self._timeline.steps[k + 1 :] if s and s.node is step.node]
-        return later[-1] if later else None
+        return self._totals(self._scene.steps[k + 1 :], step.node)
+
+    def _build(self, level: Level, near: Box | None) -> Timeline:
+        return _Questions(self._rounds, level, self._direction, self._snapshots)
+
+    def _enter(self, scene: Scene, near: Box | None) -> None:
+        super()._enter(scene, near)
+        self._asked = [
+            (k, step)
+            for k, step in enumerate(self._scene.steps)
+            if step and step.kind != "forward" and np.size(step.total) <= MAX_TYPED
+        ]
+
+    def _turn(self, level: Level, near: Box | None) -> None:
+        """Go on from the same place, with the questions of another level."""
+        place = None if self.done else self._scene.beats[self._current()[0]].place
+        with self.hold_sync():
+            super()._turn(level, near)
+            here = len(self._scene.beats) if place is None else self._scene.locate(place)
+            self._ask(sum(k < here for k, _ in self._asked), self.message)
 
     def _ask(self, index: int, message: str) -> None:
-        timeline = self._timeline
+        timeline = self._scene
         with self.hold_sync():
-            self.index, self.message, self._missed = index, message, False
+            self.index, self.message = index, message
             if self.done:
-                later = self.total - self.score - self._revealed
-                self.focus_on, self.question = (
-                    "",
-                    (
-                        f"Score: {self.score} of {self.total} right at the first try, "
-                        f"{later} on a later try, {self._revealed} revealed."
-                    ),
+                k, marks = len(timeline.beats), Counter(self._marks.values())
+                self.lit, frame = [], timeline.frame(k - 1)
+                self.question = (
+                    f"Score: {self.score} of {marks.total()} right at the first try, "
+                    f"{marks['later']} on a later try, {marks['revealed']} revealed."
                 )
-                self.show(timeline.frame(len(timeline.beats) - 1))
-                return
-            k, step = self._current()
-            self.focus_on = timeline.painter.keys[step.node]
-            self.question = f"Question {index + 1} of {self.total}. {self._words(k, step)}"
-            frame = timeline.filled(k)
-            if not step.node.shape and timeline.numbers(step.node, k)[1] is None:
-                frame[f"{self.focus_on}.g"] = {"text": " = ?"}
-            self.show(merge(frame, timeline.beats[k + 1].lit))
+            else:
+                k, step = self._current()
+                self.lit, frame = list(timeline.beats[k].lit), timeline.frame(k - 1, lit_at=k)
+                self.question = f"Question {index + 1} of {self.total}. {self._words(k, step)}"
+                box = timeline.painter.diagram.box_of(step.node)
+                if isinstance(box, Value) and not box.shape and self._so_far(k, step) is None:
+                    frame[f"{timeline.painter.keys[box]}.g"] = {"text": " = ?"}
+            self._show(frame)
+            self.stages = {
+                key: [(0, found, known) for start, found, known in stages if start < k]
+                for key, stages in timeline.stages.items()
+            }
 
     def _words(self, k: int, step: Step) -> str:
-        name, asked = self._names[step.node], step.writes.text
-        if step.edge is None:
+        name, asked, before = self._names[step.node], step.writes.text, self._so_far(k, step)
+        if step.kind == "seed":
             return f"The backward pass starts at the output. What is {asked}?"
+        if step.edge:
+            words = [f"Go back along the lit arrow, from {self._names[step.edge[0]]} to {name}."]
+        else:
+            words = [
+                f"Go back through all of {step.fold and step.fold.title} to {name}, or open it "
+                "to go one arrow at a time."
+            ]
+        if before is not None and step.node.shape and not is_small(step.node.shape):
+            words.append(f"Other arrows gave [{', '.join(map(text.number, np.ravel(before)))}].")
         if self._complete(k, step) is not None:
             asked += " so far, before its other arrows"
-        elif self._timeline.numbers(step.node, k)[1] is not None:
+        elif before is not None:
             asked += " now"
-        route = f"Go back along the lit arrow, from {self._names[step.edge[0]]} to {name}."
-        return f"{route} What is {asked}? {_how_to_type(step)}".strip()
+        return " ".join([*words, f"What is {asked}?", _how_to_type(step)]).strip()
 
     def _on_message(self, widget: object, content: dict[str, Any], buffers: object) -> None:
-        if content["index"] != self.index:
+        if content.get("index") != self.index:
             return
         try:
             if content["action"] == "answer":
@@ -184,16 +238,15 @@ def _how_to_type(step: Step) -> str:
     return f"Type it{rows} as {pattern}, with a number for each #."
 
 
-def quiz(y: Value | Problem) -> Quiz:
-    """Predict each step of the backward pass, and hear why a wrong prediction is wrong."""
-    if isinstance(y, Problem):
-        y = y.output
-    order = checked_order(y)
-    if len(order) > MAX_BOXES:
-        raise TooLargeError(
-            f"This graph has {len(order):,} nodes, and the limit for a quiz is {MAX_BOXES}. "
-            "Take a node nearer the inputs."
-        )
-    if not y.needs_grad:
+def quiz(
+    y: Value | Problem, *, depth: int | None = None, open: Open = None, direction: str | None = None
+) -> Quiz:
+    """Predict each step of the backward pass, and hear why a wrong prediction is wrong.
+
+    `depth`, `open` and `direction` are as in `tg.draw`. A folded box is one question.
+    """
+    output = y.output if isinstance(y, Problem) else y
+    rounds = Rounds(output)
+    if not output.needs_grad:
         raise ValueError("This output depends on no variable. Start from one, as in a = Value(2).")
-    return Quiz(Timeline(named_copy(y, find_names(order))[y]))
+    return Quiz(rounds, depth, open, direction)

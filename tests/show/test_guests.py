@@ -88,7 +88,7 @@ def stepper_page(chromium, tmp_path):
 
 def drag(page, element, dx):
     box = element.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + 10
+    x, y = box["x"] + box["width"] / 2, box["y"] + 20
     page.mouse.move(x, y)
     page.mouse.down()
     page.mouse.move(x + dx, y, steps=4)
@@ -97,9 +97,11 @@ def drag(page, element, dx):
 
 def test_a_drag_pans_and_never_selects_but_a_shaky_click_does(stepper_page):
     page, box = stepper_page, stepper_page.locator("[data-node=n0]")
+    page.get_by_label("Zoom in").click()
+    box.scroll_into_view_if_needed()
     left = box.bounding_box()["x"]
-    drag(page, box, 40)
-    assert box.bounding_box()["x"] == pytest.approx(left + 40, abs=1)
+    drag(page, box, -40)
+    assert box.bounding_box()["x"] == pytest.approx(left - 40, abs=1)
     assert box.get_attribute("aria-pressed") == "false" and page.locator(LIT).count() > 0
     drag(page, box, 2)
     assert box.get_attribute("aria-pressed") == "true"
@@ -114,7 +116,7 @@ def test_a_step_esc_or_a_click_on_blank_space_ends_a_selection(stepper_page):
         lambda: page.keyboard.press("ArrowLeft"),
         lambda: page.keyboard.press("Escape"),
         lambda: page.keyboard.press("Enter"),
-        lambda: page.locator(".tg-stage > svg").click(position={"x": 3, "y": 3}),
+        lambda: page.locator(".tg-pane > svg").click(position={"x": 3, "y": 3}),
     ):
         box.click()
         assert box.get_attribute("aria-pressed") == "true" and page.locator(LIT).count() == 0

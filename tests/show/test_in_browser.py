@@ -9,19 +9,9 @@ expect.set_options(timeout=60_000)
 START = "import teachgrad as tg; from teachgrad import Value"
 
 
-def test_a_large_drawing_opens_on_its_output(chromium):
-    x = Value(1)
-    y = sum(Value(k) * x for k in range(400))
-    page = chromium.new_page()
-    page.set_content(tg.draw(y)._repr_html_())
-    page.goto(page.locator("img").first.get_attribute("src"))
-    expect(page.get_by_text("∂y/∂y")).to_be_in_viewport(ratio=1)
-    page.close()
-
-
 def drive(page):
     """Use every control of a stepper on a × a at 3."""
-    drawing, sentence = page.locator(".tg-stage > svg"), page.locator(".tg-sentence[aria-live]")
+    drawing, sentence = page.locator(".tg-pane > svg"), page.locator(".tg-sentence[aria-live]")
     page.get_by_label("Next step").click()
     expect(sentence).to_contain_text("3 × 3 = 9")
     page.keyboard.press("ArrowRight")

@@ -12,7 +12,7 @@ from teachgrad import Value
 from teachgrad.engine.sweeps import checked_gradients
 from teachgrad.names import find_names
 from teachgrad.show.widgets import inspector as module
-from teachgrad.show.widgets.canvas import asset
+from teachgrad.show.widgets.assets import asset
 from teachgrad.show.widgets.inspector import SCRIPT, STYLE, Inspector, Snapshot
 
 

@@ -2,6 +2,7 @@ import ipywidgets
 import numpy as np
 import pytest
 from pictures import geometry, lines
+from widgets import inspected
 
 import teachgrad as tg
 from teachgrad import Value
@@ -75,12 +76,14 @@ def test_starting_outside_the_domain_and_other_failures():
 
 def test_small_tensors_get_sliders_and_large_ones_heat_maps():
     v, W = Value([[1, 2]]), Value(np.ones((2, 30)))
-    w = tg.sliders((v @ W).sum())
+    w = tg.sliders((v @ W).sum().named("y"))
     assert list(w.controls) == ["v[0,0]", "v[0,1]"]
     w.controls["v[0,1]"].value = 3
     assert w.output.data == 120
     w.selected = "n1"
-    assert "gradient of W (2×30)" in w.detail and "red 3" in w.detail
+    assert inspected(w, "n1")["gradient"] == {"title": "∂y/∂W", "top": "3"}
+    w.controls["v[0,1]"].value = 4
+    assert inspected(w, "n1")["gradient"]["top"] == "4"
 
 
 @pytest.mark.parametrize(

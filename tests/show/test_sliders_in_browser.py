@@ -25,7 +25,7 @@ class Panel:
     def __init__(self, page, name):
         self.page, self.cell = page, page.locator(".jp-Cell").nth(list(CELLS).index(name) + 1)
         self.cell.scroll_into_view_if_needed()
-        self.drawing = self.cell.locator(".tg-stage > svg")
+        self.drawing = self.cell.locator(".tg-pane > svg")
         self.sentence, self.problem = map(self.cell.locator, (".tg-move", ".tg-problem"))
         self.result = self.cell.locator(".tg-result output")
         expect(self.drawing).to_be_visible()
@@ -76,14 +76,15 @@ def test_the_start_is_shown_as_given_and_reset_returns_to_it(page):
     expect(panel.result).to_have_text("y = 16.875")
     expect(panel.sentence).to_have_text("Move a slider to test the gradient.")
     panel.cell.get_by_label("Zoom in").click()
-    zoomed = panel.drawing.get_attribute("viewBox")
+    zoomed = panel.drawing.bounding_box()["width"]
+    assert zoomed > float(panel.drawing.get_attribute("width"))
     panel.drag("a", 4)
     panel.drag("b", -10)
     expect(panel.result).to_have_text("y = −30.19")
     panel.reset()
     expect(panel.result).to_have_text("y = 16.875")
     assert panel.numbers() == ["2.25", "3.14", "9.81"] and panel.drawing.text_content() == first
-    assert panel.drawing.get_attribute("viewBox") == zoomed
+    assert panel.drawing.bounding_box()["width"] == zoomed
 
 
 def test_a_key_moves_one_step_and_a_drag_can_find_the_start(page):

@@ -92,14 +92,3 @@ def side_by_side(svgs: Sequence[str]) -> str:
         left += size(svg)[0] + 12
     box = f"0 0 {left} {max(size(svg)[1] for svg in svgs)}"
     return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{box}">{"".join(panels)}</svg>'
-
-
-class Live:
-    """The base of widgets that have an `.svg`, which shows wherever the widget cannot."""
-
-    _needs_kernel = True  # are the controls of no use once the kernel has stopped?
-
-    def _ipython_display_(self: Any) -> None:
-        from ..widgets.guard import display  # a plain drawing loads no widget library
-
-        display(self, self.svg, self._needs_kernel)

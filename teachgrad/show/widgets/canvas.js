@@ -1,4 +1,4 @@
-// A picture that can be patched, panned, zoomed and clicked.
+// A picture whose boxes open, close and can be inspected, and whose words and colours are patched.
 // `model` is a Jupyter widget's model, or the stand-in that a saved page makes.
 
 function make(tag, parent, properties = {}) {
@@ -55,116 +55,139 @@ function follow(model, names, update) {
 }
 
 // Returns show(patch), which lays a patch over the picture as it was first painted.
-function patcher(svg) {
+// Laying out text is slow, so words outside the pane wait until it moves or the patches pause.
+function patcher(svg, view) {
   const parts = new Map([...svg.querySelectorAll("[data-part]")].map((e) => [e.dataset.part, e]));
-  const words = (part) => part.lastElementChild ?? part;
-  const read = (part, name) => (name === "text" ? words(part).textContent : part.getAttribute(name));
-  const write = (part, name, value) => {
-    if (read(part, name) === value) return;
-    if (name === "text") words(part).textContent = value;
-    else part.setAttribute(name, value);
+  const words = (part) => {
+    const holder = part.lastElementChild ?? part;
+    return holder.firstChild ?? holder.appendChild(new Text());
   };
-  const original = new Map();
+  const fields = new Map(); // each that has been patched: { key, name, part, first, shown }
+  const late = new Map();
+  const write = (field, value) => {
+    if (field.name === "text") words(field.part).data = value;
+    else field.part.setAttribute(field.name, value);
+    field.shown = value;
+    late.delete(field);
+  };
+  const catchUp = (wanted) => {
+    for (const [field, value] of [...late].filter(([{ part }]) => wanted(part))) write(field, value);
+  };
+  view.onmove = () => catchUp(view.sees);
+  let timer = null;
   return (patch) => {
-    for (const [key, change] of Object.entries(patch)) {
-      if (!parts.has(key)) continue;
-      if (!original.has(key)) original.set(key, {});
-      for (const name in change) original.get(key)[name] ??= read(parts.get(key), name);
+    for (const key in patch) {
+      const part = parts.get(key);
+      for (const name in part && patch[key]) {
+        if (fields.has(`${key} ${name}`)) continue;
+        const first = name === "text" ? words(part).data : part.getAttribute(name);
+        fields.set(`${key} ${name}`, { key, name, part, first, shown: first });
+      }
     }
-    for (const [key, first] of original) {
-      for (const name in first) write(parts.get(key), name, patch[key]?.[name] ?? first[name]);
+    late.clear();
+    for (const field of fields.values()) {
+      const value = patch[field.key]?.[field.name] ?? field.first;
+      if (value !== field.shown) late.set(field, value);
     }
+    catchUp((part) => part.tagName !== "text" || view.sees(part));
+    clearTimeout(timer);
+    if (late.size) timer = setTimeout(catchUp, 400, () => true);
   };
 }
 
-// Drag to pan. Pinch, Ctrl + wheel or the buttons to zoom. Returns reveal(key of a part).
-function panAndZoom(svg, tools) {
-  const whole = svg.getAttribute("viewBox").split(" ").map(Number);
-  let box = whole;
-  svg.style.minHeight = `${Math.min(whole[3], 360)}px`; // room to zoom into
-  const view = (next) => svg.setAttribute("viewBox", (box = next).join(" "));
-  const at = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
-  const zoom = (by, { x, y } = { x: box[0] + box[2] / 2, y: box[1] + box[3] / 2 }) => {
-    by = Math.min(Math.max(by, 60 / box[2]), whole[2] / box[2]);
-    view([x + (box[0] - x) * by, y + (box[1] - y) * by, box[2] * by, box[3] * by]);
-  };
-  button(tools, "+", "Zoom in", () => zoom(0.7));
-  button(tools, "−", "Zoom out", () => zoom(1 / 0.7));
-  button(tools, "Fit", "Fit the whole graph", () => view([...whole]));
-  svg.onwheel = (event) => {
-    if (!event.ctrlKey && !event.metaKey) return;
-    event.preventDefault();
-    zoom(Math.exp(Math.max(-30, Math.min(30, event.deltaY)) / 100), at(event.clientX, event.clientY));
-  };
-  let press = null; // where the button went down, on the screen and in the picture
-  let dragged = false;
-  svg.onpointerdown = ({ button, clientX, clientY }) => {
-    press = button === 0 ? { clientX, clientY, point: at(clientX, clientY) } : null;
-    dragged = false;
-  };
-  svg.onpointerup = svg.onpointercancel = () => (press = null);
-  svg.onpointermove = ({ buttons, pointerId, clientX, clientY }) => {
-    if (!press || !buttons) return;
-    dragged ||= Math.hypot(clientX - press.clientX, clientY - press.clientY) > 4; // not a shaky click
-    if (!dragged) return;
-    svg.setPointerCapture(pointerId);
-    const { x, y } = at(clientX, clientY);
-    view([box[0] + press.point.x - x, box[1] + press.point.y - y, box[2], box[3]]);
-  };
-  // The browser ends a drag with a click.
-  svg.addEventListener("click", (event) => dragged && event.stopImmediatePropagation(), true);
-  return (key) => {
-    const part = svg.querySelector(`[data-part="${key}"]`);
-    const seen = svg.getBoundingClientRect();
-    if (!part || !seen.width) return;
-    const scale = svg.getScreenCTM().a;
-    if (box === whole && scale < 0.55) zoom(scale / 0.8); // too small to read
-    const { left, right, top, bottom } = part.getBoundingClientRect();
-    if (left >= seen.left && right <= seen.right && top >= seen.top && bottom <= seen.bottom) return;
-    const { x, y } = at((left + right) / 2, (top + bottom) / 2);
-    view([x - box[2] / 2, y - box[3] / 2, box[2], box[3]]);
-  };
-}
-
-// Boxes can be selected by mouse or keyboard. A second click, or one elsewhere, ends a selection.
-function selection(svg, model) {
-  const toggle = (key) => send(model, "selected", model.get("selected") === key ? "" : key);
-  svg.onclick = (event) => toggle(event.target.closest("[role=button]")?.dataset.node ?? "");
+// Makes buttons of the boxes that open or can be selected, and of the outlines that close.
+function makeButtons(svg, selectable, press) {
   for (const node of svg.querySelectorAll("[data-node]")) {
-    const key = node.dataset.node;
-    if (!model.get("selectable").includes(key)) continue;
+    const { node: key, open, close } = node.dataset;
+    if (!open && !close && !selectable.includes(key)) continue;
     node.setAttribute("tabindex", 0);
     node.setAttribute("role", "button");
-    takeKeys(node, { Enter: () => toggle(key), " ": () => toggle(key) });
+    if (open || close) node.setAttribute("aria-expanded", Boolean(close));
+    takeKeys(node, { Enter: () => void press(node), " ": () => void press(node) });
   }
 }
 
+// Returns { root, footer, load(), show(patch), reveal(keys of parts), inspect() }.
 function canvas(el, model) {
-  const root = make("div", el, { className: "tg-canvas tex2jax_ignore mathjax_ignore" });
-  const stage = make("div", root, { className: "tg-stage" });
-  const footer = make("div", root);
+  const root = make("div", el, { className: "tg-canvas tex2jax_ignore mathjax_ignore", tabIndex: -1 });
+  const view = viewport(root);
+  const footer = make("div", root, { className: "tg-footer" });
+  const refusal = make("div", footer, { className: "tg-refusal", role: "status" });
+  const caption = make("div", root, { className: "tg-hint tg-caption" });
   const detail = make("div", root, { className: "tg-detail" });
-  const self = { root, footer };
-  root.tabIndex = -1;
-  takeKeys(root, { Escape: () => model.get("selected") !== "" && send(model, "selected", "") });
+  const panel = inspector(detail, model.answers ?? liveAnswers(model));
+  const self = { root, footer, pressed: null }; // `pressed` is waiting to open or close
+  const find = (key, name = "node") => view.pane.querySelector(`[data-${name}="${key}"]`);
+  const selected = () => find(model.get("selected"));
+  const select = (key) => send(model, "selected", key);
+
+  function press(node) {
+    const { node: key = "", open, close } = node?.dataset ?? {};
+    refusal.textContent = "";
+    if (!open && !close) return select(model.get("selected") === key ? "" : key);
+    self.pressed = node;
+    root.ariaBusy = true;
+    model.send(open ? { open } : { close });
+  }
+  // The second click of a double click would land on another picture.
+  view.pane.onclick = (event) => event.detail < 2 && press(event.target.closest("[role=button]"));
+  model.on("msg:custom", (message) => {
+    if (!("refusal" in message)) return;
+    [refusal.textContent, self.pressed, root.ariaBusy] = [message.refusal, null, false];
+  });
+  takeKeys(root, { Escape: () => model.get("selected") !== "" && select("") });
   yieldKeys(root);
 
-  follow(model, ["picture"], () => {
-    stage.innerHTML = model.get("picture"); // painted by teachgrad, with users' words escaped
-    const svg = stage.querySelector("svg");
-    if (!svg) return (self.show = () => {});
-    self.show = patcher(svg);
-    if (model.get("zoomable")) {
-      self.reveal = panAndZoom(svg, make("div", stage, { className: "tg-tools" }));
-    }
-    selection(svg, model);
-  });
+  // Fields that change together are announced one by one, so each user of the picture calls this.
+  let picture = null;
+  let patch = null;
+  self.load = () => {
+    if (picture === model.get("picture")) return;
+    picture = model.get("picture"); // painted by teachgrad, with users' words escaped
+    const svg = Object.assign(document.createElement("div"), { innerHTML: picture }).firstElementChild;
+    const key = model.get("near");
+    const near = svg.querySelector(`[data-open="${key}"]`) ?? svg.querySelector(`[data-node="${key}"]`);
+    const focused = view.pane.matches(":focus-within");
+    makeButtons(svg, model.get("selectable"), press);
+    patch = patcher(svg, view);
+    view.load(svg, near, self.pressed);
+    if (focused) (near?.hasAttribute("tabindex") ? near : root).focus({ preventScroll: true });
+    if (self.pressed) view.pane.scrollIntoView({ block: "nearest" });
+  };
+  self.show = (changes) => {
+    self.load();
+    patch(changes);
+  };
+  self.reveal = (keys) => view.reveal(keys.map((key) => find(key, "part")).filter(Boolean));
+
+  let inspected = "";
+  self.inspect = () => {
+    const [box, step] = [model.get("selected"), model.get("index") ?? 0];
+    const [, key = "", known] = model.get("stages")[box]?.findLast(([from]) => from <= step) ?? [];
+    panel.show(key, { known, same: box === inspected });
+    inspected = box;
+  };
+  // What a click or a key adds below the picture is brought into sight.
+  let height = 0;
+  new ResizeObserver(() => {
+    const own = document.activeElement?.closest(".tg-pane, .tg-detail");
+    const [grown, top] = [detail.offsetHeight > height, root.getBoundingClientRect().top];
+    height = detail.offsetHeight;
+    if (!grown || !root.contains(own)) return;
+    detail.scrollIntoView({ block: "nearest" });
+    if (root.getBoundingClientRect().top < top && selected()) view.lower(selected());
+  }).observe(detail);
+  view.onresize = () => selected() && view.reveal([selected()]);
+
   follow(model, ["picture", "patch"], () => self.show(JSON.parse(model.get("patch"))));
-  follow(model, ["detail"], () => (detail.innerHTML = model.get("detail")));
+  follow(model, ["caption"], () => (caption.textContent = model.get("caption")));
+  follow(model, ["selected", "stages"], () => self.inspect());
   follow(model, ["picture", "selected"], () => {
-    for (const node of stage.querySelectorAll("[role=button]")) {
+    self.load();
+    for (const node of view.pane.querySelectorAll("[role=button]:not([aria-expanded])")) {
       node.setAttribute("aria-pressed", node.dataset.node === model.get("selected"));
     }
+    if (selected()) view.read(selected());
   });
   return self;
 }

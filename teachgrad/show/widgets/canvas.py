@@ -1,49 +1,125 @@
-"""A widget that holds an SVG and patches its words and colours in place, so nothing jumps."""
+"""The base of the widgets that show a graph: a picture whose boxes open and can be inspected."""
 
 import json
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import anywidget
 import traitlets
 
-from ..graph.layout import paint
-from ..graph.sketch import Frame, merge
+from ...engine import Value
+from ...engine.support.errors import TeachgradError
+from ...explain.folds import Box, Fold
+from ...explain.levels import Level, Levels, Open
+from ..graph.sketch import Frame
+from . import inspector
+from .assets import asset, module
+from .guard import Live
+from .scene import Scene
+
+SCRIPT = asset("../graph/zoom.js", "canvas.js") + inspector.SCRIPT
+STYLE = asset("canvas.css", "../graph/zoom.css") + inspector.STYLE
 
 
-def asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+class Canvas(Live, anywidget.AnyWidget):
+    """A subclass says how to `_build` a level's scene, and calls `_start`."""
 
-
-def module(script: str, main: str) -> str:
-    """A script as the module that anywidget loads. `main` may return a function to clean up."""
-    render = f"const end = {main}(el, model); if (typeof end === 'function') return end;"
-    return f"{script}\nexport default {{ render({{ el, model }}) {{ {render} }} }};"
-
-
-class Canvas(anywidget.AnyWidget):
-    """Call `load` with a layout and its first frame, then `show` with each later frame."""
-
-    _esm = module(asset("canvas.js"), "canvas")
-    _css = asset("canvas.css")
+    _esm = module(SCRIPT, "canvas")
+    _css = STYLE
 
     picture = traitlets.Unicode().tag(sync=True)
     patch = traitlets.Unicode("{}").tag(sync=True)  # JSON: how the frame differs from the picture
-    zoomable = traitlets.Bool(True).tag(sync=True)
-    selectable: Any = traitlets.List(traitlets.Unicode()).tag(sync=True)  # keys of boxes
+    caption = traitlets.Unicode().tag(sync=True)
+    near = traitlets.Unicode().tag(sync=True)  # the key of the box or outline to keep in view
+    selectable: Any = traitlets.List().tag(sync=True)  # keys of boxes
     selected = traitlets.Unicode().tag(sync=True)
-    detail = traitlets.Unicode().tag(sync=True)  # HTML about the selected box
+    stages: Any = traitlets.Dict().tag(sync=True)
 
-    def load(self, template: str, frame: Frame) -> None:
-        self._template, self._first, self._changes = template, frame, Frame()
-        with self.hold_sync():
-            self.picture, self.patch, self.selected = paint(template, frame), "{}", ""
-
-    def show(self, frame: Frame) -> None:
-        """Show a frame. Parts that it leaves out go back to how they were first."""
-        self._changes = {key: part for key, part in frame.items() if part != self._first.get(key)}
-        self.patch = json.dumps(self._changes)
+    def __init__(self, twins: Mapping[Value, Value] | None = None) -> None:
+        """`twins` leads from the user's nodes to those shown, if the graph was copied."""
+        super().__init__()
+        self._twins, self._inspector = twins or {}, inspector.Inspector()
+        self._direction: str | None = None
+        self._inspector.serve(self)
+        self.on_msg(self._on_press)
 
     @property
     def svg(self) -> str:
-        return paint(self._template, merge(self._first, self._changes))
+        return self._scene.svg(self._changes)
+
+    # With no names, these two are those of any widget: ipywidgets calls them to start and end it.
+
+    def open(self, *names: Open) -> None:
+        """Show what is inside the boxes with these names."""
+        if not names:
+            return super().open()  # type: ignore[no-any-return]
+        old = self._scene.level
+        level = old.open(self._targets(names))
+        self._turn(level, _innermost(level.opened - old.opened))
+
+    def close(self, *names: Open) -> None:
+        """Fold these boxes up again."""
+        if not names:
+            return super().close()  # type: ignore[no-any-return]
+        old = self._scene.level
+        level = old.close(self._targets(names))
+        shut = min(old.opened - level.opened, key=lambda f: (len(f.trail), f.key), default=None)
+        self._turn(level, shut and closed_box(shut))
+
+    def _build(self, level: Level, near: Box | None) -> Scene:
+        raise NotImplementedError
+
+    def _start(self, levels: Levels, depth: int | None, open: Open, direction: str | None) -> None:
+        folded = levels.at(depth)
+        level = folded if open is None else folded.open(self._targets([open]))
+        self._direction, near = direction, _innermost(level.opened - folded.opened)
+        self._enter(self._build(level, near), near)
+
+    def _turn(self, level: Level, near: Box | None) -> None:
+        if level.opened != self._scene.level.opened:
+            scene = self._build(level, near)  # if this fails, all stays as it was
+            with self.hold_sync():
+                self._enter(scene, near)
+
+    def _enter(self, scene: Scene, near: Box | None) -> None:
+        """Show a scene. The direction stays from now on, so that no click turns the picture."""
+        self._scene, self._direction, self._changes = scene, scene.direction, Frame()
+        state = scene.state() | {"patch": "{}", "selected": ""}
+        if near is not None:
+            state["near"] = scene.level.levels.keys[near]
+        with self.hold_sync():
+            for name, setting in state.items():
+                setattr(self, name, setting)
+
+    def _show(self, frame: Frame) -> None:
+        """Parts that the frame leaves out go back to how they were first."""
+        first = self._scene.first
+        self._changes = {key: part for key, part in frame.items() if part != first.get(key)}
+        self.patch = json.dumps(self._changes)
+
+    def _targets(self, names: Iterable[Any]) -> list[Any]:
+        """One flat list, with the copy's nodes in place of the user's."""
+        found: list[Any] = []
+        for name in names:
+            several = isinstance(name, Iterable) and not isinstance(name, str | Value)
+            found += name if several else [name]
+        return [self._twins.get(x, x) if isinstance(x, Value) else x for x in found]
+
+    def _on_press(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        for action in message.keys() & {"open", "close"}:
+            refusal = ""
+            try:
+                getattr(self, action)(self._scene.level.levels.boxes[message[action]])
+            except TeachgradError as error:
+                refusal = str(error)
+            except Exception as error:  # raised in a callback, it would reach only the log
+                refusal = f"{type(error).__name__}: {error}"
+            self.send({"refusal": refusal})
+
+
+def closed_box(fold: Fold) -> Box:
+    return fold if fold.node is None else fold.node
+
+
+def _innermost(folds: Iterable[Fold]) -> Fold | None:
+    return min(folds, key=lambda fold: (-len(fold.trail), len(fold.key), fold.key), default=None)

@@ -9,7 +9,7 @@ import traitlets
 from IPython.display import publish_display_data
 
 from ..graph.picture import bundle
-from .canvas import asset, module
+from .assets import asset, module
 
 HINT = "Run this cell to use the controls."
 
@@ -31,12 +31,17 @@ class Guard(anywidget.AnyWidget):
     needs_kernel = traitlets.Bool().tag(sync=True)
 
 
-def display(widget: ipywidgets.Widget, svg: str, needs_kernel: bool) -> None:
-    """Publish two outputs: the widget under a guard, and a still picture that the guard hides."""
-    publish: Any = publish_display_data
-    guard = Guard(still=uuid4().hex, needs_kernel=needs_kernel)
-    box = ipywidgets.VBox([guard, widget]).add_class("tg-live")
-    view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
-    publish({"application/vnd.jupyter.widget-view+json": view, "text/plain": HINT})
-    opening = f'class="tg-still" data-widget="{guard.still}"'
-    publish(bundle(svg, repr(widget), opening, NO_ERROR))
+class Live:
+    """The base of widgets that have an `.svg`, which shows wherever the widget cannot."""
+
+    _needs_kernel = True  # are the controls of no use once the kernel has stopped?
+
+    def _ipython_display_(self: Any) -> None:
+        """Publish two outputs: the widget under a guard, and a still picture that it hides."""
+        publish: Any = publish_display_data
+        guard = Guard(still=uuid4().hex, needs_kernel=self._needs_kernel)
+        box = ipywidgets.VBox([guard, self]).add_class("tg-live")
+        view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
+        publish({"application/vnd.jupyter.widget-view+json": view, "text/plain": HINT})
+        opening = f'class="tg-still" data-widget="{guard.still}"'
+        publish(bundle(self.svg, repr(self), opening, NO_ERROR))

@@ -22,7 +22,7 @@ from ...engine.support.errors import TeachgradError
 from ...explain.links import Link
 from ...explain.notation import apply, atom
 from ...explain.terms import Share, Snapshot, Terms, element
-from .canvas import asset
+from .assets import asset
 
 __all__ = ["SCRIPT", "STYLE", "Inspector", "Snapshot"]
 

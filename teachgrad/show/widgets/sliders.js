@@ -90,6 +90,7 @@ function sliders(el, model) {
   const view = canvas(el, model);
   const panel = make("div", view.root, { className: "tg-panel" });
   view.root.prepend(panel);
+  view.root.classList.add("tg-sliders");
   const side = make("div", panel, { className: "tg-side" });
   const chart = make("div", panel, { className: "tg-chart" });
 

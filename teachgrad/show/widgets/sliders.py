@@ -8,40 +8,38 @@ from typing import Any
 import numpy as np
 import traitlets
 
-from ...engine import Value
 from ...engine.support.checks import require_value
 from ...engine.support.data import is_finite
 from ...engine.support.modes import allow_nonfinite
 from ...engine.value import const
-from ...explain.folds import Fold
-from ...explain.levels import Levels
-from ...explain.rules import has_local
+from ...explain.folds import Box
+from ...explain.levels import Level, Levels
 from ..graph.diagram import Diagram
 from ..graph.frames import Painter
-from ..graph.layout import lay_out, paint
-from ..graph.picture import Live
+from ..graph.layout import paint
 from ..graph.reading import Reading
-from ..graph.sketch import Frame, merge
+from ..graph.sketch import merge
 from . import curve, moves
-from .canvas import Canvas, asset, module
+from .assets import asset, module
+from .canvas import SCRIPT, STYLE, Canvas
 from .controls import Control, Point, fixed_remark, make_controls, point_at
-from .heatmaps import heat_maps
 from .outcome import Outcome, attempt
+from .scene import Scene, Snapshots, blank_labels, carry_over
 from .subjects import Function, Graph, Subject
 
 SAMPLES = 61  # along the curve
 Numbers = tuple[float, ...]  # one for each slider
 
 
-class Sliders(Live, Canvas):
+class Sliders(Canvas):
     """`.controls` holds the sliders by name, and `.output` the current result.
 
     `.message` says what is wrong at this point, if anything. `.sentence` compares the last
     move's predicted and actual change.
     """
 
-    _esm = module(asset("canvas.js") + asset("sliders.js"), "sliders")
-    _css = Canvas._css + asset("sliders.css")
+    _esm = module(SCRIPT + asset("sliders.js"), "sliders")
+    _css = STYLE + asset("sliders.css")
 
     rows: Any = traitlets.List().tag(sync=True)
     # {"numbers": [...]}. The browser adds "moved" (a row) and "from" (its number when the drag
@@ -53,8 +51,8 @@ class Sliders(Live, Canvas):
     hint = traitlets.Unicode().tag(sync=True)
     chart = traitlets.Unicode().tag(sync=True)  # SVG
 
-    def __init__(self, subject: Subject, specs: Mapping[str, Any], gradients: bool) -> None:
-        self.controls = make_controls(subject.start, specs)
+    def __init__(self, subject: Subject, gradients: bool) -> None:
+        self.controls = make_controls(subject.start, subject.specs)
         self._subject, self._gradients = subject, gradients
         self._controls = list(self.controls.values())
         self._look: list[Any] = []  # of the outcome that the picture was laid out for
@@ -63,7 +61,8 @@ class Sliders(Live, Canvas):
         self._quiet = False  # while true, a control's change is not a move
         self._drag: dict[Control, float] = {}  # where the slider being dragged began
         first = Outcome(subject, subject.start, gradients)  # a faulty function fails here
-        super().__init__()
+        super().__init__(subject.twins)
+        self.hint = fixed_remark(subject.start, self._controls)
         with self.hold_sync():
             self._send_rows()
             self._send_position()
@@ -72,7 +71,7 @@ class Sliders(Live, Canvas):
             control.observe(self._on_control, "value")
             control.observe(self._send_rows, ["min", "max", "step", "description", "disabled"])
         self.observe(self._on_position, "position")
-        self.observe(self._show_detail, "selected")
+        self.observe(self._inspect, "selected")
 
     def reset(self) -> None:
         """Put every slider back where it started."""
@@ -85,7 +84,7 @@ class Sliders(Live, Canvas):
                 self._show_failure(error)
 
     def __repr__(self) -> str:
-        return self._reading.summary(self._painter)
+        return self._reading.summary(self._scene.painter)
 
     def _numbers(self, moved: Control | None = None, x: float = 0) -> Numbers:
         """Where the sliders stand, or would with one of them at x."""
@@ -140,7 +139,7 @@ class Sliders(Live, Canvas):
         if self._controls:
             aim = "test the gradient" if self._gradients else "see what changes"
             remarks.append(f"Move a slider to {aim}.")
-        self._show(here, next(iter(self._controls), None), remarks, warning)
+        self._present(here, next(iter(self._controls), None), remarks, warning)
 
     def _move(self, control: Control, old: float) -> None:
         with self.hold_sync():  # one message, so one paint
@@ -150,7 +149,7 @@ class Sliders(Live, Canvas):
                 words, warning = moves.examine(self._subject, here, before, control.name)
                 if before and warning != moves.RANDOM:
                     words.insert(0, moves.change(control, before, here, self._gradients))
-                self._show(here, control, words, warning)
+                self._present(here, control, words, warning)
             except Exception as error:  # raised in a callback, it would reach only the log
                 self._show_failure(error)
 
@@ -168,25 +167,16 @@ class Sliders(Live, Canvas):
 
     # What is shown.
 
-    def _show(self, here: Outcome, moved: Control | None, words: list[str], warning: str) -> None:
-        fresh = here.look != self._look
-        if fresh:  # the first run, or another branch
-            diagram = Diagram(Levels([here.output], here.scopes, [*here.unused.values()]).at())
-            self._nodes = here.nodes
-            diagram.names[here.output] = here.name
-            # Room for the longest number, −0.0001234. A scalar's margin holds two digits more.
-            digits = 10 if any(x.shape for x in here.nodes) else 8
-            painter = Painter(diagram, digits, self._gradients)
-        else:
-            painter = self._painter
-        pairs = list(zip(self._nodes, here.nodes, strict=True))
+    def _present(
+        self, here: Outcome, moved: Control | None, words: list[str], warning: str
+    ) -> None:
+        if here.look != self._look:  # the first run, or another branch
+            self._lay_out(here)
+        pairs = list(zip(self._drawn.nodes, here.nodes, strict=True))
         reading = Reading(
             {drawn: here.values[x] for drawn, x in pairs},
             {drawn: here.grads[x] for drawn, x in pairs if x in here.grads},
         )
-        if fresh:
-            self._load(painter, reading)
-            self._drawn_inputs, self._look = here.inputs, here.look
         self.output, self.message = here.output, here.problem or warning
         self.sentence = " ".join(filter(None, words))
         self.result = [here.name, here.height if math.isfinite(here.height) else None]
@@ -204,35 +194,43 @@ class Sliders(Live, Canvas):
             self.output = const(math.nan)
         point = self._point(self._numbers())
         fixed = {x: data for x, data in self._reading.values.items() if not x.inputs}
-        self._paint(Reading(fixed | {x: point[name] for name, x in self._drawn_inputs.items()}, {}))
+        self._paint(Reading(fixed | {x: point[name] for name, x in self._drawn.inputs.items()}, {}))
         if self._curve:
             self.chart = paint(curve.TEMPLATE, self._curve[1].frame(0, math.nan, math.nan))
 
-    def _load(self, painter: Painter, reading: Reading) -> None:
-        outlines, blanks = painter.outlines(), Frame()  # the arrows' labels, with no gradient
-        for _, head, i in painter.diagram.edges if self._gradients else ():
-            if isinstance(head, Value) and has_local(head, i):
-                blanks |= painter.local(head, i, None)
-        frame = outlines | blanks | reading.frame(painter)
-        template = lay_out(painter.sketch())
-        self._painter, self._blanks = painter, blanks
-        boxes = painter.keys.items()
-        self.selectable = [key for box, key in boxes if isinstance(box, Fold) or box.shape]
-        self.load(template, frame)
-        hints = [
-            fixed_remark(self._subject.start, self._controls),
-            painter.diagram.remark,
-            "Click a tensor or a group to see its heat maps." if self.selectable else "",
-        ]
-        self.hint = " ".join(filter(None, hints))
+    def _lay_out(self, here: Outcome) -> None:
+        levels = Levels([here.output], here.scopes, [*here.unused.values()])
+        options = self._subject.options
+        levels.names[here.output] = here.name
+        self._reading = Reading(here.values, here.grads)
+        if self._look:
+            level = carry_over(self._scene.level, levels.at(options["depth"]))
+            self._direction = options["direction"]
+            self._enter(self._build(level, None), None)
+        else:
+            self._start(levels, **options)
+        self._drawn, self._look = here, here.look
+
+    def _build(self, level: Level, near: Box | None) -> Scene:
+        # Room for the longest number, −0.0001234. A scalar's margin holds two digits more.
+        digits = 10 if any(x.shape for x in level.levels.order) else 8
+        painter = Painter(Diagram(level, near), digits, self._gradients, openable=True)
+        first = painter.outlines() | blank_labels(painter) | self._reading.frame(painter)
+        return Scene(painter, first, self._direction)
+
+    def _enter(self, scene: Scene, near: Box | None) -> None:
+        self._blanks = blank_labels(scene.painter)
+        super()._enter(scene, near)
+        self._paint(self._reading)
 
     def _paint(self, reading: Reading) -> None:
-        self._reading, frame = reading, self._blanks | reading.frame(self._painter)
+        painter = self._scene.painter
+        self._reading, frame = reading, self._blanks | reading.frame(painter)
         if self.message:
             broken = [x for x, data in reading.values.items() if not is_finite(data)]
-            frame = merge(frame, self._painter.light(broken[:1]))
-        self.show(frame)
-        self._show_detail()
+            frame = merge(frame, painter.light(broken[:1]))
+        self._show(frame)
+        self._inspect()
 
     def _show_chart(self, control: Control, height: float, slope: float) -> None:
         key = (control, control.min, control.max, self._numbers(control, 0))
@@ -244,30 +242,28 @@ class Sliders(Live, Canvas):
             self._curve = key, curve.Curve(xs, ys, control.description, self.result[0])
         self.chart = paint(curve.TEMPLATE, self._curve[1].frame(control.value, height, slope))
 
-    def _show_detail(self, _: Any = None) -> None:
-        shown: dict[Value, str] = {}
-        for box, key in self._painter.keys.items() if self.selected else ():
-            if key == self.selected and isinstance(box, Fold):
-                shown = {x: str(x.label or "parameter") for x in box.parameters if x.shape}
-                shown |= {x: f"result of {box.name}" for x in box.outputs if x.shape}
-            elif key == self.selected and isinstance(box, Value):
-                shown = {box: self._painter.name(box)}
-        values, grads = self._reading.values, self._reading.grads
-        self.detail = "".join(
-            heat_maps(name, values.get(x), grads.get(x) if x.needs_grad else None)
-            for x, name in list(shown.items())[:4]
-        )
+    def _inspect(self, _: Any = None) -> None:
+        """Only the selected box gets a key, since each move makes the last one useless."""
+        self._inspector.forget()
+        level, stages = self._scene.level, {}
+        if (box := self._scene.selectable.get(self.selected)) is not None:
+            reading = self._reading.with_parts(level)
+            key = Snapshots(self._inspector).key(level, box, reading)
+            known = level.original(box) in reading.values
+            stages[self.selected] = [(0, key, "all" if known else "nothing")]
+        self.stages = stages
 
 
 def sliders(subject: Any, /, **inputs: Any) -> Sliders:
     """Sliders for a function's parameters, or for the variables behind an output.
 
     Give an input a start (`a=2`), a range (`b=(-3, 3)`), a range and a step (`b=(-3, 3, 0.5)`),
-    or a small tensor (`w=[1, 2]`). `gradients=False` shows the values alone.
+    or a small tensor (`w=[1, 2]`). `gradients=False` shows the values alone. `depth`, `open`
+    and `direction` are as in `tg.draw`, unless an input has that name.
     """
     # Any other `gradients=` is the start or range of an input of that name.
     gradients = inputs.pop("gradients") if isinstance(inputs.get("gradients"), bool) else True
     if callable(subject):
-        return Sliders(Function(subject, inputs), inputs, gradients)
+        return Sliders(Function(subject, inputs), gradients)
     output = require_value(subject, "the output (or else a function)")
-    return Sliders(Graph(output, inputs), inputs, gradients)
+    return Sliders(Graph(output, inputs), gradients)

@@ -1,6 +1,5 @@
 """`tg.stepper`: the drawing fills in one step at a time, in a notebook or on a page of its own."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,81 +7,66 @@ import traitlets
 
 from ... import text
 from ...engine import Value
-from ..graph.picture import Live
-from .canvas import Canvas, asset, module
-from .heatmaps import heat_maps
-from .timeline import Timeline
+from ...explain.folds import Box
+from ...explain.levels import Level, Open
+from . import canvas
+from .assets import asset, module
+from .page import save_page
+from .scene import Snapshots
+from .timeline import Rounds, Timeline
 
-SCRIPT = asset("canvas.js") + asset("stepper.js")
-PLAYED = ("sentence", "patch", "lit", "box", "term", "clears")  # the fields that the script reads
-
-PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>A graph, step by step</title>
-<style>body {{ margin: 24px; background: white; }}
-{css}</style>
-<main></main>
-<script>
-{script}
-const state = {state};
-const listeners = {{}};
-stepper(document.querySelector("main"), {{
-  get: (name) => state[name],
-  set(name, value) {{
-    state[name] = value;
-    listeners[`change:${{name}}`].forEach((listener) => listener());
-  }},
-  on: (event, listener) => (listeners[event] ??= []).push(listener),
-  save_changes() {{}},
-}});
-document.querySelector(".tg-canvas").focus({{ preventScroll: true }});
-</script>
-</html>
-"""
+SCRIPT = canvas.SCRIPT + asset("stepper.js")
 
 
-class Stepper(Live, Canvas):
+class Stepper(canvas.Canvas):
     """`.index` is the number of steps taken, from 0 to `.last`. Set it to move."""
 
     _esm = module(SCRIPT, "stepper")
     _needs_kernel = False
+    _scene: Timeline
 
     index = traitlets.Int(0).tag(sync=True)
     beats = traitlets.Unicode().tag(sync=True)  # JSON
+    forward = traitlets.Bool().tag(sync=True)  # is it forward mode?
 
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self.last = timeline, len(timeline.beats) - 1
-        self._nodes: dict[str, Any] = {key: node for node, key in timeline.painter.keys.items()}
-        super().__init__(
-            beats=json.dumps([{name: getattr(b, name) for name in PLAYED} for b in timeline.beats]),
-            picture=timeline.svg(0),
-            selectable=[key for key, node in self._nodes.items() if node.needs_grad or node.shape],
-        )
-        self.observe(self._show_detail, ["index", "selected"])
+    def __init__(
+        self, rounds: Rounds, depth: int | None, open: Open, direction: str | None
+    ) -> None:
+        super().__init__(rounds.twins)
+        self._rounds, self._snapshots = rounds, [Snapshots(self._inspector) for _ in rounds.graphs]
+        self._start(rounds.graphs[0], depth, open, direction)
+
+    @property
+    def last(self) -> int:
+        return len(self._scene.beats) - 1
 
     @property
     def svg(self) -> str:
-        return self._timeline.svg(self.index)
+        return self._scene.svg(self._scene.frame(self.index))
 
     @property
     def sentence(self) -> str:
-        return self._timeline.beats[self.index].sentence
+        return self._scene.beats[self.index].sentence
 
     def save(self, path: str | Path) -> None:
         """Write one HTML file that steps in any browser, with no kernel and no network."""
-        if Path(path).suffix.lower() not in (".html", ".htm"):
-            raise ValueError(f"A stepper is saved as a web page, so end {str(path)!r} in .html.")
-        state = self.get_state(["picture", "patch", "zoomable", "selectable", "beats"])
-        state |= {"index": 0, "selected": "", "detail": ""}
-        data = json.dumps(state).replace("<", "\\u003c")  # no label can close the script
-        page = PAGE.format(css=asset("canvas.css"), script=SCRIPT, state=data)
-        Path(path).expanduser().write_text(page, encoding="utf-8")
+        title = "A graph, step by step"
+        save_page(path, title, SCRIPT, "stepper", self._scene, self._build, self._inspector)
 
     def __repr__(self) -> str:
-        name = self._timeline.painter.name(self._timeline.output)
+        name = self._scene.painter.name(self._scene.level.levels.outputs[0])
         return f"The graph of {name}, in {text.count(self.last, 'step')}."
+
+    def _build(self, level: Level, near: Box | None) -> Timeline:
+        if self._rounds.wrt is not None:  # a closed box may hide tangents that lead nowhere
+            self._snapshots = [Snapshots(self._inspector)]
+        return Timeline(self._rounds, level, self._direction, self._snapshots)
+
+    def _turn(self, level: Level, near: Box | None) -> None:
+        place = self._scene.beats[self.index].place
+        with self.hold_sync():
+            super()._turn(level, near)
+            self.index = self._scene.locate(place)
 
     @traitlets.validate("index")
     def _check_index(self, proposal: Any) -> Any:
@@ -90,20 +74,19 @@ class Stepper(Live, Canvas):
             raise IndexError(f"There is no step {proposal.value}. Choose from 0 to {self.last}.")
         return proposal.value
 
-    def _show_detail(self, change: object) -> None:
-        node, timeline = self._nodes.get(self.selected), self._timeline
-        if node is None or not node.shape:
-            self.detail = ""
-        else:
-            self.detail = heat_maps(
-                timeline.painter.name(node), *timeline.numbers(node, self.index)
-            )
 
-
-def stepper(y: Value, wrt: Value | None = None, *, lr: float | None = None) -> Stepper:
-    """Watch `tg.steps(y, wrt)` on the drawing.
+def stepper(
+    y: Value,
+    wrt: Value | None = None,
+    *,
+    lr: float | None = None,
+    depth: int | None = None,
+    open: Open = None,
+    direction: str | None = None,
+) -> Stepper:
+    """Watch `tg.steps(y, wrt)` on the drawing. A folded box is one step each way, until opened.
 
     With `lr`, an update and a second round follow. That round replays the recorded graph, so it
     takes the same branch of any Python `if` as the first.
     """
-    return Stepper(Timeline(y, wrt, lr))
+    return Stepper(Rounds(y, wrt, lr), depth, open, direction)

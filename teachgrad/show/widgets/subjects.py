@@ -20,6 +20,7 @@ from ...names import Scopes, caller_scopes, find_names, named_copy
 from .controls import Point, as_range, listing, middle
 
 MAX_NODES = 5000
+OPTIONS = ("depth", "open", "direction")  # keywords that are for the picture, not inputs
 RETURN = Elementwise("return", lambda x: x, lambda x, out: 1.0)
 
 
@@ -33,6 +34,19 @@ class Subject:
     """`start` holds the inputs' first values. `run` computes the output at any other point."""
 
     start: dict[str, Data]
+    specs: dict[str, Any]  # the starts and ranges that were given
+    options: dict[str, Any]
+    twins: Mapping[Value, Value] = {}  # from the user's nodes to a copy's
+
+    def _sort(self, keywords: Mapping[str, Any], known: list[str]) -> None:
+        """Tell the inputs from the options. An input's own name wins."""
+        self.specs = {k: x for k, x in keywords.items() if k in known or k not in OPTIONS}
+        self.options = {k: None if k in known else keywords.get(k) for k in OPTIONS}
+        for name in self.specs:
+            if name not in known:
+                raise TypeError(
+                    f"There is no input called {name!r}. Choose from: {listing(known, 30)}."
+                )
 
     def run(self, point: Point) -> Run:
         raise NotImplementedError
@@ -44,12 +58,13 @@ class Subject:
 class Function(Subject):
     """A function is called again on each move, so its `if` statements choose again."""
 
-    def __init__(self, f: Callable[..., Any], specs: Mapping[str, Any]) -> None:
+    def __init__(self, f: Callable[..., Any], keywords: Mapping[str, Any]) -> None:
         self.f, self.outer = f, caller_scopes()
         parameters = inspect.signature(f).parameters.values()
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            _check_names(specs, [p.name for p in named])
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        self._sort(keywords, [*(p.name for p in named), *(keywords if takes_any else ())])
+        specs = self.specs
         self.positional = [p.name for p in named if p.kind is not p.KEYWORD_ONLY]
         starts = {p.name: 1 for p in named if p.default is p.empty or p.name in specs} | dict(specs)
         starts = starts or {p.name: p.default for p in named if isinstance(p.default, Real)}
@@ -96,13 +111,13 @@ def _variables_of(f: Callable[..., Any]) -> Iterator[dict[str, Any]]:
 class Graph(Subject):
     """A graph is copied, so that the user's own Values are left alone, and then replayed."""
 
-    def __init__(self, output: Value, specs: Mapping[str, Any]) -> None:
+    def __init__(self, output: Value, keywords: Mapping[str, Any]) -> None:
         twins = named_copy(output, find_names(topological_order(_checked(output))))
-        self.output = _apart(twins[output])
+        self.twins, self.output = twins, _apart(twins[output])
         self.inputs = {str(x.label): x for x in variables(twins.values())}
-        _check_names(specs, list(self.inputs))
+        self._sort(keywords, list(self.inputs))
         self.start = {name: x.numbers for name, x in self.inputs.items()}
-        for name, spec in specs.items():
+        for name, spec in self.specs.items():
             if not isinstance(spec, tuple):
                 self.inputs[name].data = self.start[name] = _start(name, spec)
         self.point: Point = self.start  # where the copy stands
@@ -130,14 +145,6 @@ def _start(name: str, spec: Any) -> Data:
     if isinstance(spec, tuple):
         return middle(*as_range(name, spec))
     return spec.numbers if isinstance(spec, Value) else as_data(spec)
-
-
-def _check_names(specs: Mapping[str, Any], known: list[str]) -> None:
-    for name in specs:
-        if name not in known:
-            raise TypeError(
-                f"There is no input called {name!r}. Choose from: {listing(known, 30)}."
-            )
 
 
 def _checked(output: Value) -> Value:

@@ -27,7 +27,7 @@ from ...learn.progress import Transient, in_notebook
 from ...learn.twins import Model, copy_model
 from ..charts import plots
 from ..charts.plane import Plane
-from ..graph.picture import Live
+from .guard import Live
 
 FRAMES = 128  # a longer run keeps every second round, or every fourth, and so on
 PREVIEWS = 12  # pictures while it trains, so that even a quick run is seen to move

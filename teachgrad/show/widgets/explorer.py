@@ -1,0 +1,86 @@
+"""`tg.explore`: a graph at any level, from a whole model down to one product of the chain rule."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...engine import Value
+from ...engine.support.errors import DomainError
+from ...engine.support.modes import allow_nonfinite
+from ...engine.sweeps import checked_gradients, checked_order, variables
+from ...explain.folds import Box
+from ...explain.levels import Level, Levels, Open
+from ..graph.diagram import Diagram
+from ..graph.frames import Painter
+from ..graph.reading import Reading
+from .canvas import SCRIPT, Canvas
+from .page import save_page
+from .scene import Scene, Snapshots
+
+
+class Explorer(Canvas):
+    """`.open(name)` and `.close(name)` do what a click does. `.svg` is the picture as it is now."""
+
+    _needs_kernel = False
+
+    def __init__(
+        self, outputs: Sequence[Value], depth: int | None, open: Open, direction: str | None
+    ) -> None:
+        levels = Levels(outputs)
+        self._reading, self._remark = _read(levels)
+        super().__init__()
+        self._snapshots = Snapshots(self._inspector)
+        self._start(levels, depth, open, direction)
+
+    def save(self, path: str | Path) -> None:
+        """Write one HTML file that opens, closes and inspects with no kernel and no network."""
+        title = "A graph to explore"
+        save_page(path, title, SCRIPT, "canvas", self._scene, self._build, self._inspector)
+
+    def __repr__(self) -> str:
+        return self._reading.summary(self._scene.painter)
+
+    def _build(self, level: Level, near: Box | None) -> Scene:
+        painter = Painter(Diagram(level, near), gradients=bool(self._reading.grads), openable=True)
+        scene = Scene(painter, painter.outlines() | self._reading.frame(painter), self._direction)
+        scene.remarks.append(self._remark)
+        whole = self._reading.with_parts(level)
+        for key, box in scene.selectable.items():
+            scene.stages[key] = [(0, self._snapshots.key(level, box, whole), "all")]
+        return scene
+
+
+def _read(levels: Levels) -> tuple[Reading, str]:
+    """The numbers as they are now, with the gradients of one fresh sweep, and a remark on those."""
+    for y in levels.outputs:
+        checked_order(y, scalar=False)
+    order, remark = levels.order, ""
+    values = {x: x.numbers for x in order}
+    if levels.output is None or levels.output.shape:
+        return Reading(values, {}), "For gradients, explore one output that is one number."
+    if not levels.output.needs_grad:
+        return Reading(values, {}), ""
+    try:
+        grads = checked_gradients(order, variables(order))
+    except DomainError as error:
+        remark = str(error)
+        with allow_nonfinite():
+            grads = checked_gradients(order, [])
+    zeros = {x: np.zeros(x.shape) for x in order if x.needs_grad and x not in grads}
+    return Reading(values, {**grads, **zeros}), remark
+
+
+def explore(
+    *outputs: Value, depth: int | None = None, open: Open = None, direction: str | None = None
+) -> Explorer:
+    """The graph at the deepest level that can be read. Click to open a box or to inspect one.
+
+    `depth`, `open` and `direction` are as in `tg.draw`. The gradients are the output's own,
+    whether or not `backward()` has been called.
+    """
+    if len(outputs) == 1 and isinstance(outputs[0], list | tuple):
+        outputs = tuple(outputs[0])
+    if not outputs:
+        raise TypeError("explore needs a Value, as in tg.explore(y).")
+    return Explorer(outputs, depth, open, direction)
