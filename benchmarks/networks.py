@@ -112,7 +112,7 @@ def peak_of_ours(step: Step) -> int:
 
 def peak_of_pytorch(step: Step) -> int:
     """The same, from the profiler's record of each allocation and release."""
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:  # type: ignore[no-untyped-call]
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
         step()
     results: Any = profile.kineto_results
     events = [e for e in results.events() if e.name() == "[memory]"]

@@ -33,11 +33,11 @@ LINEAR = Fused(
     _linear,
     lambda upstream, out, x, weight, *bias: _times(upstream, weight.T),
     lambda upstream, out, x, weight, *bias: _rows(x).T @ _rows(upstream),
-    lambda upstream, out, x, weight, bias: upstream.sum(tuple(range(x.ndim - 1))),
+    lambda upstream, out, x, weight, *bias: upstream.sum(tuple(range(x.ndim - 1))),
     tangents=[
         lambda tangent, out, x, weight, *bias: _times(tangent, weight),
         lambda tangent, out, x, weight, *bias: _times(x, tangent),
-        lambda tangent, out, x, weight, bias: broadcast(tangent, out.shape),
+        lambda tangent, out, x, weight, *bias: broadcast(tangent, out.shape),
     ],
     parts=lambda x, weight, bias=None: x @ weight if bias is None else x @ weight + bias,
 )

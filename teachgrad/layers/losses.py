@@ -12,9 +12,9 @@ from ..engine.support.arguments import as_operand
 from ..engine.support.data import Data, Operand, Shape, at_index, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.support.fused import Loss, called, run, saved
+from ..engine.support.fused import Loss, called, run
 from .reductions import logsumexp, sum_along
-from .softmax import LOG_SOFTMAX, SOFTMAX, log_softmax
+from .softmax import LOG_SOFTMAX, SOFTMAX, log_softmax, softmax
 
 ROUNDING = 0.02  # how far from 1 a row of probabilities may add up to, as 0.33, 0.33, 0.33 does
 
@@ -31,16 +31,14 @@ def _rows(x: Operand) -> int:
     return prod(x.shape[:-1])
 
 
-@saved
 def _softmax(x: Operand) -> Operand:
-    return run(SOFTMAX, x, axis=-1)
+    return softmax(x) if isinstance(x, Value) else SOFTMAX.fn(x)
 
 
 def _cross_entropy(x: Data, axis: Shape, keepdims: bool, target: Data) -> Data:
-    chances = _softmax(x)[target]
-    if chances.min(initial=1.0) < 1e-300:  # too small to hold its digits, unlike its logarithm
-        return -LOG_SOFTMAX.fn(x)[target].mean()
-    return 0.0 - np.log(chances).sum() / chances.size
+    x = x - x.max(-1, keepdims=True)
+    losses = np.log(np.exp(x).sum(-1)) - x[target].reshape(x.shape[:-1])
+    return losses.sum() / losses.size
 
 
 # `target` is true at the right class of each row.

@@ -20,7 +20,7 @@ from .reductions import logsumexp, max, sum_along
 
 def _softmax(x: Data, *, axis: Any = -1) -> Data:
     weights = np.exp(x - x.max(axis, keepdims=True))
-    weights /= sum_along(weights, axis)
+    weights /= weights.sum(axis, keepdims=True)
     return weights
 
 

@@ -8,7 +8,7 @@ from ..value import Value
 from . import fast, lean
 from .branches import WHERE, guarded
 from .checks import require_recorded
-from .data import Data, editable, freeze, is_finite
+from .data import Data, editable, is_finite
 from .edges import Edge, Watch, read_numbers
 from .failures import derivative_error
 from .modes import allow_nonfinite, differentiating, nonfinite_allowed
@@ -97,9 +97,12 @@ def _shared(grad: Data) -> Data:
     """A result's gradient, made read-only with the array behind it. `.grad` copies it if asked."""
     if callable(grad):  # it will be computed if it is read
         return grad
-    if isinstance(base := getattr(grad, "base", None), np.ndarray):
-        base.setflags(write=False)
-    return freeze(grad)
+    if not isinstance(grad, np.ndarray) or not grad.ndim:
+        return float(grad)
+    if isinstance(grad.base, np.ndarray):
+        grad.base.setflags(write=False)
+    grad.setflags(write=False)
+    return grad
 
 
 def _unshared(grad: Data, arrays: set[int]) -> Data:

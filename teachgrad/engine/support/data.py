@@ -79,7 +79,7 @@ def shape_of(x: Operand) -> Shape:
 def is_finite(x: Data) -> bool:
     if isinstance(x, float):
         return math.isfinite(x)
-    flat = x.ravel("K") if type(x) is np.ndarray else x  # in memory's order, which needs no copy
+    flat = x.ravel("K") if type(x) is np.ndarray and x.ndim > 2 else x  # so that none is copied
     return math.isfinite(np.vdot(flat, flat)) or bool(np.isfinite(x).all())  # the first is quicker
 
 

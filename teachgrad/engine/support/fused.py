@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..op import Args, Op, unbroadcast
-from ..value import Value, const, holds_values, record
+from ..value import Value, const, record
 from .data import Operand, freeze, numpy_style, shape_of
 from .declaration import Rule
 
@@ -43,9 +43,13 @@ class Loss(Op):
         return numpy_style(tangent * self.rules[i](*args)).sum()
 
 
+def _on_values(operands: Args) -> bool:
+    return True in [isinstance(x, Value) for x in operands]
+
+
 def run(op: Op, *operands: Operand, **settings: Any) -> Operand:
     """Call an op inside a rule. On numbers it skips the copy and the checks that users get."""
-    if holds_values(operands):
+    if _on_values(operands):
         return record(op.using(**settings) if settings else op, operands)
     return op.fn(*operands, **settings)
 
@@ -59,11 +63,11 @@ def saved(f: Rule) -> Rule:
 
     @wraps(f)
     def function(*args: Any) -> Operand:
-        arrays = [x for x in args if isinstance(x, np.ndarray)]
-        if not arrays or holds_values(args) or any(x.flags.writeable for x in arrays):
-            return f(*args)
-        key = tuple(id(x) if isinstance(x, np.ndarray) else x for x in args)
+        key = tuple([id(x) if isinstance(x, (np.ndarray, Value)) else x for x in args])
         if key not in results:
+            arrays = [x for x in args if isinstance(x, np.ndarray)]
+            if not arrays or _on_values(args) or any(x.flags.writeable for x in arrays):
+                return f(*args)
             watchers = [weakref.ref(x, lambda _: results.pop(key, None)) for x in arrays]
             results[key] = freeze(f(*args)), watchers
         return results[key][0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .data import Data, Shape, as_data, editable, freeze, shape_of
+from .data import Data, Shape, as_data, freeze, shape_of
 from .errors import ShapeError
 from .modes import open_groups
 from .signatures import Signatures
@@ -113,8 +113,8 @@ class Storage(Signatures):
             self._grad = np.full(self.shape, self._grad)
         elif callable(self._grad):  # see lean.py
             self._grad = self._grad()
-        elif type(self._grad) is not float:
-            self._grad = editable(self._grad)  # until it is read, other nodes may share its array
+        elif type(self._grad) is not float and not self._grad.flags.writeable:
+            self._grad = self._grad.copy()  # until it is read, other nodes may share its array
         return self._grad
 
     @grad.setter
