@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -13,8 +14,6 @@ import pytest
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted((ROOT / "notebooks" / "lessons").glob("*.ipynb"))
 PLANNED = {  # a link may lead to one of these before it is written
-    "13-jacobians",
-    "14-optimisers",
     "15-keeping-gradients-alive",
     "16-convolution",
     "17-backprop-through-time",
@@ -61,6 +60,32 @@ def test_a_lesson_is_whole(path):
     stored = path.read_text(encoding="utf-8")
     assert "widget-view" not in stored and "NBVAL_" not in stored and "nbval-" not in stored
     assert "Clear Outputs" not in stored
+
+
+def test_the_start_page_lists_every_lesson_and_exercise_in_order():
+    page = "".join(cell.source for cell in nbformat.read(ROOT / "notebooks/start.ipynb", 4).cells)
+    for folder in ("lessons", "exercises"):
+        listed = re.findall(rf"\({folder}/(.+?)\.ipynb\)", page)
+        assert listed == sorted({path.stem for path in LESSONS} | PLANNED)
+
+
+def test_each_lesson_leads_on_to_the_next():
+    for path, after in pairwise(sorted({path.stem for path in LESSONS} | PLANNED)):
+        if (lesson := LESSONS[0].with_stem(path)).exists():
+            assert f"({after}.ipynb)" in nbformat.read(lesson, 4).cells[-1].source
+
+
+@pytest.mark.parametrize("number", ["09", "14"])
+def test_a_cell_that_trains_gives_the_same_result_when_it_is_run_twice(number, tmp_path):
+    [path] = (path for path in LESSONS if path.name.startswith(number))
+    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    twice = [
+        nbformat.v4.new_code_cell(cell.source, execution_count=1, outputs=cell.outputs)
+        for cell in code
+        for _ in range(2 if re.search(r"descend|run\(|step\(", cell.source) else 1)
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=twice), tmp_path / "lesson.ipynb")
+    assert f"= {len(twice)} passed" in nbval(tmp_path / "lesson.ipynb")
 
 
 FOLD = re.compile(
