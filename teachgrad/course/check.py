@@ -153,12 +153,14 @@ def with_key(
         if again.score > result.score:
             version, result = tidied[0], again
             notes.append("It was run in the key's order, with any missing given cells put back.")
-    if restored := match.restored():
+    absent = match.never_set()
+    if restored := [k for k in match.restored() if k not in absent]:
         names = ", ".join(role(key.cells[k], "grade_id") or f"cell {k + 1}" for k in restored)
         notes.append(f"Changed or missing, and so taken from the key: {names}.")
 
     by_name = {task.name: task for task in result.tasks}
-    tasks = shown = [by_name[role(cell, "grade_id")] for cell in key.cells if is_check(cell)]
+    checks = [cell for k, cell in enumerate(key.cells) if is_check(cell) and k not in absent]
+    tasks = shown = [by_name[role(cell, "grade_id")] for cell in checks]
     hidden = any(notebooks.has_region(cell, notebooks.HIDDEN) for cell in key.cells)
     if page and hidden and any(task.message for task in tasks):
         # An error can carry a hidden test's numbers anywhere, so the page's words come from a run

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from . import notebooks
 from .assign import students_copy
-from .notebooks import Cell, is_answer, is_check, is_locked, role
+from .notebooks import Cell, is_answer, is_check, is_locked, points, role
 
 POSITIONAL = re.compile(r"cell-\d+")  # an id made from a position, which an added cell shifts
 
@@ -100,6 +100,19 @@ class Match:
 
     def tasks_found(self) -> int:
         return sum(is_answer(self.key.cells[k]) or is_check(self.key.cells[k]) for k in self.found)
+
+    def never_set(self) -> set[int]:
+        """The cells of each task that is worth no points and of which the submission has nothing.
+
+        Such a task can be added to a key after its copies were handed out.
+        """
+        absent, start = set[int](), 0
+        for k, cell in enumerate(self.key.cells):
+            if is_check(cell):
+                task, start = range(start, k + 1), k + 1
+                if not points(cell) and self.found.keys().isdisjoint(task):
+                    absent.update(task)
+        return absent
 
     def restored(self) -> list[int]:
         """The key's checks and locked cells that the submission lacks, or has other text for."""

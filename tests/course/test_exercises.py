@@ -29,6 +29,7 @@ from nbformat.v4 import new_code_cell
 import teachgrad as tg
 from teachgrad.course import notebooks, runner
 from teachgrad.course.assign import students_copy
+from teachgrad.course.key import Key, Match
 from teachgrad.course.notebooks import is_answer, is_check, role
 from teachgrad.names import given_names
 from teachgrad.practice import exercise
@@ -178,6 +179,25 @@ def test_a_notebook_from_the_first_release_is_graded_rightly(command, tmp_path, 
     marks = [mark for column, mark in row.items() if column.startswith("task ")]
     assert marks == ["passed", "wrong", "passed", "not attempted", "passed"]
     assert "activation-skipped" in row["mistakes"]
+
+
+def test_a_task_that_was_added_later_costs_an_earlier_copy_nothing(command, tmp_path):
+    key = COURSE / "solutions/09-from-a-neuron-to-a-network.ipynb"
+    old = HERE / "stored/exercise-9-of-0.1.0.ipynb"
+    status, words = command("check", old, "--key", key, "--csv", tmp_path / "m.csv")
+    [row] = csv.DictReader((tmp_path / "m.csv").read_text("utf-8-sig").splitlines())
+    assert (status, row["score"], row["out of"]) == (0, "5", "5")
+    assert "two-layers" not in words
+
+
+def test_only_a_task_with_no_points_and_no_cell_left_counts_as_never_set():
+    key = Key(COURSE / "solutions/09-from-a-neuron-to-a-network.ipynb")
+
+    def never_set(dropped):
+        cells = [cell for cell in key.handed_out if dropped not in cell.id]
+        return len(Match(key, cells).never_set())
+
+    assert list(map(never_set, ["two-layers", "two-layers-check", "rings"])) == [4, 0, 0]
 
 
 def test_every_lesson_has_three_to_six_tasks_with_names_of_their_own():
