@@ -16,10 +16,10 @@ from ..engine.support.data import Data
 from ..engine.sweeps import downstream
 from ..names import Names, find_names
 from .code_mistakes import GENERAL, PARTICULAR, VAGUE
-from .diagnose import SIGN, Cause, name_cause
 from .layer import Layer, Point, Trace
 from .mistakes import Mistake
 from .rerun import Outcome
+from .verdict import SIGN, Cause, cause_in
 from .views import Views
 
 TOLERANCE = 1e-6  # of each number, plus as much of a typical one
@@ -100,7 +100,7 @@ def find_causes(
         for tier in _tiers():
             fits = {x: found for x in tier if (found := _fits(x, views, grad, trace))}
             if kept := confirmed(k, list(fits)):
-                return Finding({x.id: _cause(x, fits[x], views) for x in kept})
+                return Finding({x.id: cause_in(views, x, fits[x])._replace(fits=()) for x in kept})
         if _same(grad, -right, trace):
             return Finding({"sign-flipped": Cause([], SIGN)})
         return Finding({}, _by_a_factor(grad, right, trace) or "No known mistake gives that.")
@@ -118,11 +118,6 @@ def _tiers() -> Iterator[Sequence[Mistake]]:
 
 def _fits(mistake: Mistake, views: Views, grad: Data, trace: Trace) -> list[Outcome]:
     return [x for x in views.outcomes(mistake) if _same(grad, x.grad, trace)]
-
-
-def _cause(mistake: Mistake, fits: Sequence[Outcome], views: Views) -> Cause:
-    cause = name_cause(mistake, fits, views.names)
-    return Cause([*dict.fromkeys(views.origin[x] for x in cause.nodes)], cause.hint)
 
 
 def _same(got: Data, right: Data, trace: Trace) -> bool:

@@ -15,12 +15,13 @@ from ..engine import Value
 from ..engine.support.data import Data
 from ..engine.sweeps import topological_order
 from ..explain.tables import paragraph
+from ..highlight import Highlight
 from ..names import Names, given_names
 from .backward_causes import agreement, find_causes
-from .diagnose import Cause
 from .forms import kind_of, shape_words, words
 from .layer import Layer, Point, Trace, fresh, parameter_names
 from .pictures import draw_copy
+from .verdict import Cause
 from .views import formulas
 
 MAX_WHOLE = 6  # inputs of whole numbers, each of which may be data or an index
@@ -55,7 +56,7 @@ class BackwardCheck:
             return ""
         if not 1 < sum(bool(x.inputs) for x in topological_order(self.output)) <= MAX_DRAWN:
             return ""
-        return str(draw_copy(self.output, self.names, nodes)._repr_html_())
+        return str(draw_copy(self.output, self.names, Highlight(nodes))._repr_html_())
 
     def _repr_html_(self) -> str:
         return paragraph(self.message) + self.picture()

@@ -28,8 +28,9 @@ from ..engine.sweeps import topological_order
 from . import quoting
 from .answers import AnswerError, agrees, parse_answer
 from .calls import Calls
-from .diagnose import COMMA, ROUNDED, Diagnosis, diagnose, is_rounded
+from .diagnose import diagnose
 from .forms import Kind, kind_of, misfit, shape_words, words
+from .verdict import COMMA, ROUNDED, Diagnosis, is_rounded
 
 Answer = TypeVar("Answer")
 BY_HAND = (

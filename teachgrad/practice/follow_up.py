@@ -20,7 +20,8 @@ from .views import Views
 
 SLIP = ""  # the id of the explanation that is no known mistake
 SLIPS = 2.0  # slips are taken to be as common as two known mistakes. Half are in the last step
-DOUBT = 0.1  # with this share of the weight, a slip is worth ruling out
+FAINT = 0.2  # after a reply, a mistake with under this share of the best one's weight is dropped
+DOUBT = 0.05  # with this share of the weight, a slip is worth ruling out
 MAX_ASKED = 12  # numbers in a gradient that a learner is asked to type
 
 
@@ -59,7 +60,7 @@ def shares(found: Iterable[Explanation]) -> dict[str, float]:
 
 def best_question(found: Sequence[Explanation], nodes: Iterable[Value]) -> Value | None:
     """The first of the nodes whose gradient best tells the ids apart. None if none would help."""
-    best, least = None, 0.95 * _doubt(found)
+    best, least = None, 0.999 * _doubt(found)
     for node in nodes:
         replies: dict[object, list[Explanation]] = defaultdict(list)
         for x in found:
@@ -71,6 +72,16 @@ def best_question(found: Sequence[Explanation], nodes: Iterable[Value]) -> Value
             if (doubt := sum(map(_doubt, replies.values()))) < least:
                 best, least = node, 0.999 * doubt
     return best
+
+
+def nearer_the_output(graph: Rerun) -> Value | None:
+    """Where to look for a pass with no order, if there are too many orders to try at `wrt`."""
+    if graph.tries_every_order:
+        return None
+    for node in reversed(graph.uses):
+        if np.size(node.numbers) <= MAX_ASKED and Rerun(graph.order, node).tries_every_order:
+            return node if node is not graph.output else None
+    return None
 
 
 def _doubt(found: Sequence[Explanation]) -> float:
@@ -125,7 +136,7 @@ def _slips(views: Views, given: Data) -> Iterator[Explanation]:
 def _slip_chance(error: float) -> float:
     """The chance that a slip on whole numbers is of this size: small, or else a lost carry."""
     size = abs(float(error))
-    if size < 0.5 or not _is_whole(size):
+    if not 0.5 < size < 1000 or not _is_whole(size):
         return 0.0
     return 0.25 / size**2 + (0.08 if round(size) == 10 else 0.0)
 

@@ -8,11 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from ..engine import Value
-from ..engine.support.data import Data
+from ..engine.support.data import Data, is_finite
 from ..engine.support.modes import allow_nonfinite
 from . import wrong_rules as wrong
-from .rerun import Arrow, ArrowRule, ForkRule, Rerun, attempt, outcomes_of
-from .rerun import Outcome as Outcome
+from .rerun import ONCE, Arrow, ArrowRule, ForkRule, Outcome, Rerun, attempt, outcomes_of
 
 PassRule = Callable[[Rerun], Iterable[Data]]
 
@@ -51,12 +50,15 @@ class Mistake:
     def outcomes(self, graph: Rerun, among: Collection[Value] | None = None) -> list[Outcome]:
         """What this mistake gives when it is made throughout, and at each single node.
 
-        With `among`, the mistake must be made at one of those nodes at least.
+        With `among`, the mistake must be made at one of those nodes, and not in the pass itself.
         """
         wanted = set(graph.uses if among is None else among)
         with allow_nonfinite():
-            found = [*self._at_nodes(graph, wanted), *self._as_a_whole(graph)]
-        return [x for x in found if not wanted.isdisjoint(x.nodes) and np.isfinite(x.grad).all()]
+            found = [*self._at_nodes(graph, wanted)]
+            for x in self._as_a_whole(graph):
+                if among is None or not (x.throughout and x.nodes == [graph.output]):
+                    found.append(x)
+        return [x for x in found if not wanted.isdisjoint(x.nodes) and is_finite(x.grad)]
 
     def _at_nodes(self, graph: Rerun, wanted: set[Value]) -> Iterator[Outcome]:
         forms = [(arrow, None) for arrow in self.arrows] + [(None, self.fork)] * bool(self.fork)
@@ -65,7 +67,7 @@ class Mistake:
             for only in [None, *(x for x in places if x in wanted)] if places else ():
                 version = partial(_swept, arrow, fork, only)
                 found = version(graph) if only is not None and len(places) > 1 else grads
-                nodes, weight = (places, 0.5) if only is None else ([only], 0.5 / len(places))
+                nodes, weight = (places, 0.5) if only is None else ([only], ONCE / len(places))
                 for grad in found:
                     yield Outcome(grad, nodes, only is None, version, weight / len(found))
 
@@ -88,7 +90,7 @@ class Mistake:
             if self.fork and before is not None:
                 totals = self.fork([before, e.right])
                 found += [Outcome(total, [e.node.inputs[e.i]], False) for total in totals]
-        return [outcome for outcome in found if np.isfinite(outcome.grad).all()]
+        return [outcome for outcome in found if is_finite(outcome.grad)]
 
     def __repr__(self) -> str:
         return f"<mistake {self.id}>"

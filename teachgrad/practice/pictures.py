@@ -1,7 +1,6 @@
 """Drawings that cannot give an answer away, and pages to print."""
 
 import html
-from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,7 @@ from ..highlight import Highlight
 from ..names import Names, named_copy
 
 
-def draw_copy(
-    output: Value,
-    names: Names,
-    lit: Collection[Value],
-    gradients: bool = False,
-    notes: Mapping[Value, str] | None = None,
-) -> Any:
+def draw_copy(output: Value, names: Names, lit: Highlight, gradients: bool = False) -> Any:
     """Draw a graph with no gradients, or with all, whatever the user's own nodes hold."""
     from ..show.graph.drawing import draw  # here, so that checking an answer does not load Graphviz
 
@@ -26,9 +19,9 @@ def draw_copy(
     twins[output].zero_grad()
     if gradients:
         twins[output].backward()
-    nodes = [twins[node] for node in lit if node in twins]
-    mark = Highlight(nodes, notes={twins[node]: words for node, words in (notes or {}).items()})
-    return draw(twins[output], mark=mark)
+    nodes = [twins[node] for node in lit.nodes if node in twins]
+    notes = {twins[node]: words for node, words in lit.notes.items()}
+    return draw(twins[output], mark=Highlight(nodes, notes=notes, caption=lit.caption))
 
 
 class Page:

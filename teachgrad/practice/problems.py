@@ -7,11 +7,13 @@ from .. import text
 from ..engine.sweeps import gradients, topological_order
 from ..explain.steps import steps
 from ..explain.tables import html_table, paragraph
-from .diagnose import Diagnosis, diagnose
+from ..highlight import Highlight
+from .diagnose import diagnose
 from .generate import generate
 from .mistakes import Mistake
 from .pictures import Page, draw_copy
 from .rerun import Rerun
+from .verdict import Diagnosis
 
 
 class Problem:
@@ -57,7 +59,7 @@ class Problem:
         ]
         body = [
             paragraph(f"{self.question}\n{answer}"),
-            draw_copy(self.output, {}, [self.wrt], gradients=True)._repr_html_(),
+            draw_copy(self.output, {}, Highlight([self.wrt]), gradients=True)._repr_html_(),
             html_table(["step", "working"], [(str(k), s) for k, s in enumerate(work, 1)]),
             html_table(["wrong answer", "mistake, made throughout"], wrong),
         ]
@@ -68,7 +70,11 @@ class Problem:
         return f"{kind} for {self.seed}, level {self.level}"
 
     def _repr_html_(self) -> str:
-        return f"{paragraph(self.question)}{draw_copy(self.output, {}, [])._repr_html_()}"
+        drawing = draw_copy(self.output, {}, Highlight())
+        return f"{paragraph(self.question)}{drawing._repr_html_()}"
+
+    def _repr_png_(self) -> Any:  # a PDF export keeps only this, so it holds the question
+        return draw_copy(self.output, {}, Highlight(caption=self.question))._repr_png_()
 
     def __repr__(self) -> str:
         return self.question

@@ -20,11 +20,11 @@ from ..show.widgets.assets import module
 from ..show.widgets.scene import Scene, Snapshots
 from ..show.widgets.timeline import Place, Rounds, Timeline
 from .answers import agrees, parse_answer, same_shape
-from .diagnose import Diagnosis, judge
-from .mistakes import Mistake, Outcome
+from .mistakes import Mistake
 from .problems import Problem
-from .rerun import Arrow
+from .rerun import Arrow, Outcome
 from .rounding import worked_totals
+from .verdict import Diagnosis, judge
 
 MAX_TYPED = 12  # numbers in one answer; larger gradients are filled in, not asked for
 SCRIPT = canvas.SCRIPT + Path(__file__).with_suffix(".js").read_text(encoding="utf-8")

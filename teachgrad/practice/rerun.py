@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import islice, permutations, product
+from math import prod
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
@@ -19,6 +20,7 @@ T = TypeVar("T")
 MAX_ORDERS = 256  # results kept of a mistake that depends on the order of the visit
 MAX_KEPT = 2**16  # numbers in those results, at one node
 MAX_VISITS = 20_000  # arrows followed by recursion, whose work can double at every fork
+ONCE = 0.25  # the weight of a mistake at a single node, shared among the nodes. A habit has 0.5
 
 
 @dataclass(frozen=True)
@@ -132,16 +134,20 @@ class Rerun:
         used: dict[Value, bool] = {}
 
         def passed(node: Value, i: int, upstream: Data) -> Data:
-            step = Arrow(node, i, upstream)
-            if shape_of(upstream) != node.shape:  # a rule gave the wrong shape: carry it on
-                return upstream * step.local
-            wrong = attempt(arrow, step) if arrow and (only is None or only is node) else None
+            if upstream is not self.right[node] and shape_of(upstream) != node.shape:
+                return upstream * Arrow(node, i, upstream).local  # a wrong shape is carried on
+            applies = only is None or only is node
+            wrong = attempt(arrow, Arrow(node, i, upstream)) if arrow and applies else None
             if wrong is None:
-                return self._shares[node, i] if upstream is self.right[node] else step.right
+                return self._passed(node, i, upstream)
             used[node] = True
-            return wrong if shape_of(wrong) else wrong + np.zeros(shape_of(step.x))[()]
+            return wrong if shape_of(wrong) else wrong + np.zeros(node.inputs[i].shape)[()]
 
         for x, uses in islice(self.uses.items(), 1, None):
+            to_come = only is not None and not used and seed is self.seed
+            if to_come and only is not x and all(node is not only for node, _ in uses):
+                grads[x] = [self.right[x]]
+                continue
             parts = [[passed(n, i, g) for g in grads[n] if _can_pass(n, g)] for n, i in uses]
             if not all(parts) or len({shape_of(part) for some in parts for part in some}) > 1:
                 grads[x] = []  # the shapes do not fit, so the learner would have noticed
@@ -159,15 +165,25 @@ class Rerun:
         runs = self._once("recursions", lambda: list(self._recursions()))
         return _some([grads[self.wrt] for grads in runs])
 
-    def _recursions(self) -> Iterator[dict[Value, Data]]:
+    @property
+    def tries_every_order(self) -> bool:
+        """Does `recursions` leave none out?"""
+        orders, runs = self._orders()
+        return prod(map(len, orders)) < runs
+
+    def _orders(self) -> tuple[list[list[tuple[int, ...]]], int]:
+        """Each node's orders of visiting its inputs, and how many recursions the limits allow."""
         paths = {self.output: 1}
         for x, uses in islice(self.uses.items(), 1, None):
             paths[x] = sum(paths[node] for node, _ in uses)
-        runs = min(MAX_ORDERS, MAX_VISITS // (3 * sum(paths.values())))
         orders = []
         for node, found in self.sources.items():
             matters = sum(bool(self.sources[node.inputs[i]]) for i in found) > 1
             orders.append(list(islice(permutations(found), 6 if matters else 1)))
+        return orders, min(MAX_ORDERS, MAX_VISITS // (3 * sum(paths.values())))
+
+    def _recursions(self) -> Iterator[dict[Value, Data]]:
+        orders, runs = self._orders()
         mirrored = tuple(tuple(found[::-1]) for found in self.sources.values())
         for choice in islice([mirrored, *islice(product(*orders), runs)], runs):
             visit = dict(zip(self.sources, choice, strict=True))
@@ -200,6 +216,8 @@ class Rerun:
 
     def _passed(self, node: Value, i: int, upstream: Data) -> Data:
         """What the right rule passes back. A scalar's local derivatives are worked out once."""
+        if upstream is self.right[node]:
+            return self._shares[node, i]
         if node.shape:
             return Arrow(node, i, upstream).right
         if (node, i) not in self._locals:

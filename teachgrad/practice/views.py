@@ -1,7 +1,7 @@
 """One graph as a learner may have thought of it, so that a mistake is found however it is written.
 
 There are up to three views: as written; with the larger ops opened into their parts; and with each
-softmax and normalisation closed into one op. Those are recognised by their numbers.
+softmax, normalisation, sigmoid and relu closed into one op. Those are recognised by their numbers.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +12,14 @@ import numpy as np
 from .. import text
 from ..engine import Value
 from ..engine.op import Op, Reduction
+from ..engine.ops import RELU, SIGMOID
 from ..engine.support.copying import copy_graph, copy_node
 from ..engine.support.data import Data
 from ..engine.support.modes import allow_nonfinite
 from ..engine.sweeps import downstream, topological_order
 from ..explain.notation import Term, apply, atom
 from ..layers.normalisation import LAYER_NORM
-from ..layers.softmax import SOFTMAX
+from ..layers.softmax import LOG_SOFTMAX, SOFTMAX
 from ..names import Names, is_constant
 from ..rewrite.parts import opened
 from .mistakes import Mistake
@@ -60,14 +61,13 @@ class Views:
         self.origin = {x: x for x in order}  # the user's node that each is, or is a part of
         self._view_of: dict[Version | None, View] = {}
         self._ends = order[-1], wrt, seed
-        self.views = [View({wrt: wrt, **self.origin}, *self._ends, set(order))]
+        self.views = [View({wrt: wrt, **self.origin}, *self._ends, set())]
         written = self.views[0]
         if wrt not in written.graph.uses:
             return
         with allow_nonfinite():
             if held := _with_shifts_held(written):
                 self.views[0] = written = self._derive(written, held)
-                written.new = set(written.order)
             if any(_opens(x.op) for x in written.graph.uses if x.op):
                 self._add(self._derive(written, opened(written.order, _opens)))
             if closed := _closed(self.views[-1]):
@@ -76,7 +76,7 @@ class Views:
     def outcomes(self, mistake: Mistake) -> list[Outcome]:
         found = []
         for view in self.views:
-            outcomes = mistake.outcomes(view.graph, view.new)
+            outcomes = mistake.outcomes(view.graph, None if view is self.views[0] else view.new)
             self._view_of |= {outcome.version: view for outcome in outcomes}
             found += outcomes
         return found
@@ -161,7 +161,7 @@ def _with_shifts_held(view: View) -> dict[Value, Value]:
 
 
 def _closed(view: View) -> dict[Value, Value]:
-    """Each node's twin, where a node that equals a softmax or a normalisation is that one op."""
+    """Each node's twin, where a node that equals one of `_layers` is that one op."""
     found: dict[Value, tuple[Op, Value]] = {}
     order = list(reversed(view.graph.uses))
     layers = list(_layers(order))
@@ -170,7 +170,7 @@ def _closed(view: View) -> dict[Value, Value]:
             result, later = op.fn(x.numbers, **op.params), downstream(order, [x]) - {x}
             alike = (y for y in order if y in later and y.shape == x.shape)
             node = next((y for y in alike if np.allclose(y.numbers, result, 1e-10, 1e-13)), None)
-            if node is not None:
+            if node is not None and node.op.base is not op.base:
                 found.setdefault(node, (op, x))  # the earliest input, from before any shift
     twins: dict[Value, Value] = {}
     for node in view.order if found else ():
@@ -184,16 +184,20 @@ def _closed(view: View) -> dict[Value, Value]:
 
 
 def _layers(order: Sequence[Value]) -> Iterator[tuple[tuple[int, ...], Op]]:
-    """The softmaxes and normalisations that the graph could hold, each with its input's shape."""
+    """The ops that the graph could be spelling out, each with its input's shape."""
     ops = {x.op.name for x in order if x.op}
     merges = {
         (x.inputs[0].shape, x.op.params["axis"]) for x in order if isinstance(x.op, Reduction)
     }
     inputs = {x for node in order for x in node.inputs}
     small = {x.numbers for x in inputs if is_constant(x) and not x.shape and 0 < x.numbers <= 0.1}
+    for shape in sorted({x.shape for x in order if x.shape}):
+        yield from (
+            (shape, op) for op, part in ((RELU, "maximum"), (SIGMOID, "exp")) if part in ops
+        )
     for shape, axis in sorted(merges):
         if "exp" in ops:
-            yield shape, SOFTMAX.using(axis=axis)
+            yield from ((shape, op.using(axis=axis)) for op in (SOFTMAX, LOG_SOFTMAX))
         if ops & {"sqrt", "power"}:
             yield from (
                 (shape, LAYER_NORM.using(axis=axis, eps=eps)) for eps in (*sorted(small), 0.0)

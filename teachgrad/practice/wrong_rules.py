@@ -10,7 +10,7 @@ from ..engine import Value
 from ..engine.op import Reduction, unbroadcast
 from ..engine.support.data import Data, shape_of
 from ..engine.tensor_ops import INDEX
-from .rerun import Arrow, Outcome, Rerun, Version, outcomes_of
+from .rerun import ONCE, Arrow, Outcome, Rerun, Version, outcomes_of
 
 SOFTMAXES = ("softmax", "log_softmax")
 NORMS = ("layer_norm", "batch_norm")
@@ -28,7 +28,7 @@ def early(graph: Rerun) -> Iterator[Outcome]:
     if forks:
         yield from outcomes_of(graph, Rerun.recursions, forks, True)
     for x in forks:
-        yield from outcomes_of(graph, partial(only_at, x), [x], False, 0.5 / len(forks))
+        yield from outcomes_of(graph, partial(only_at, x), [x], False, ONCE / len(forks))
 
 
 def local_only(e: Arrow) -> Data:
@@ -101,12 +101,15 @@ def diagonal(e: Arrow) -> Data:
     return e.upstream * (e.out * (1 - e.out) if e.op == "softmax" else 1 - np.exp(e.out))
 
 
-def uncleared(graph: Rerun) -> Iterator[Data]:
-    right = graph.right[graph.wrt]
-    yield 2 * right  # only the leaves remember, as in PyTorch
-    yield graph.second_pass()  # every node remembers, as in micrograd
-    if graph.wrt.inputs:
-        yield right
+def uncleared(graph: Rerun) -> list[Outcome]:
+    def on_leaves(g: Rerun) -> list[Data]:  # as in PyTorch
+        return [g.right[g.wrt] * (2 if g.wrt is graph.wrt or not g.wrt.inputs else 1)]
+
+    def on_every_node(g: Rerun) -> list[Data]:  # as in micrograd
+        return [g.second_pass()]
+
+    versions = (on_leaves, on_every_node)
+    return [x for version in versions for x in outcomes_of(graph, version, [graph.output], True)]
 
 
 def divisor(e: Arrow) -> float | None:
@@ -164,4 +167,4 @@ def constant_statistics(graph: Rerun) -> Iterator[Outcome]:
     if nodes := _statistics(graph):
         yield from outcomes_of(graph, held(nodes), nodes, True)
     for node in nodes:
-        yield from outcomes_of(graph, held([node]), [node], False, 0.5 / len(nodes))
+        yield from outcomes_of(graph, held([node]), [node], False, ONCE / len(nodes))

@@ -60,6 +60,21 @@ def test_the_message_names_the_input_the_place_and_the_forwards_own_variable():
     assert "<img" in result._repr_html_()
 
 
+def test_functions_that_are_spelt_out_are_recognised():
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x))
+
+    def log_softmax(x):
+        return x - np.log(np.exp(x).sum(1, keepdims=True))
+
+    for forward, backward, id in [
+        (sigmoid, lambda g, x: g * x * (1 - x), "input-for-output"),
+        (lambda x: np.maximum(x, 0), lambda g, x: np.maximum(g, 0), "gate-on-gradient"),
+        (log_softmax, lambda g, x: g - np.exp(log_softmax(x)) * g.sum(0), "wrong-axis"),
+    ]:
+        assert tg.check_backward(forward, backward, X).mistakes == [id]
+
+
 def test_a_coincidence_at_the_given_point_is_no_cause():
     # At 2, x ** 3 + x - 6 is 4, which is also the power's derivative without its factor.
     result = tg.check_backward(lambda x: x**3, lambda g, x: g * (x**3 + x - 6), 2.0)

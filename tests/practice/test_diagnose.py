@@ -127,6 +127,123 @@ def test_a_slip_gets_no_cause(graph, answer):
     assert "No known mistake" in found.message
 
 
+def test_a_wrong_sign_is_said_plainly_unless_a_rule_gives_it(graph):
+    assert tg.diagnose(*graph, 64).mistakes == ["sign-flipped"]
+    x = Value(2)
+    h = (x * 3).named("h")
+    y = (10 - h) * 7
+    assert tg.diagnose(y, x, 21).mistakes == ["minus-lost"]
+    assert tg.diagnose(y, x, 21, work={h: 7}).mistakes == ["minus-lost"]
+    assert tg.diagnose(y, x, 21, work={h: -7}).mistakes == ["sign-flipped"]
+
+
+def test_two_causes_are_told_apart_by_one_question():
+    x = Value(2, "x")
+    s = (x * 3 + 1).named("s")
+    y = (s**2).named("y")
+    found = tg.diagnose(y, x, 21)
+    assert set(found.mistakes) == {"exponent-lost", "sum-halves"} and found.ask is s
+    assert "what do you get for ∂y/∂s?" in found.message and "work={'s': ...}" in found.message
+    assert list(found.highlight().notes) == [s]
+    for key in (s, "s"):
+        assert tg.diagnose(y, x, 21, work={key: 7}).mistakes == ["exponent-lost"]
+    settled = tg.diagnose(y, x, 21, work={s: "14"})
+    assert settled.mistakes == ["sum-halves"] and settled.ask is None
+    neither = tg.diagnose(y, x, 21, work={s: 5})
+    assert neither.mistakes == [] and "∂y/∂s is not right either" in neither.message
+
+
+def test_a_fit_that_may_be_chance_is_tested():
+    a, b = Value(4, "a"), Value(3, "b")
+    y = a * b + 5
+    found = tg.diagnose(y, a, 4)
+    assert "product-unswapped" in found.mistakes and "may be chance" in found.message
+    assert found.ask is b
+    assert tg.diagnose(y, a, 4, work={b: 3}).mistakes == ["product-unswapped"]
+    assert tg.diagnose(y, a, 4, work={b: 4}).mistakes == []
+
+
+def test_a_pass_with_too_many_orders_to_try_is_found_nearer_the_output():
+    nodes = [Value(1), Value(2)]
+    for k in range(20):
+        nodes.append(nodes[-1] - nodes[-2] if k % 3 else nodes[-1] + nodes[-2])
+    y, x = nodes[-1], nodes[0]
+    grads = dict.fromkeys(nodes, 0) | {y: 1}
+
+    def recurse(node):
+        for i, child in enumerate(node.inputs):
+            grads[child] += grads[node] * (-1 if i and node.op.name == "sub" else 1)
+            recurse(child)
+
+    recurse(y)
+    found = tg.diagnose(y, x, grads[x])
+    assert found.mistakes == [] and found.ask is not None
+    assert tg.diagnose(y, x, grads[x], {found.ask: grads[found.ask]}).mistakes == ["early-pass"]
+    assert tg.diagnose(y, x, grads[x], {found.ask: tg.gradients(y, found.ask)}).mistakes == []
+
+
+def test_work_that_cannot_be_used_says_why(graph):
+    assert "In work, at h:" in tg.diagnose(*graph, 4, work={"h": ...}).message
+    for work in ({"nobody": 1}, {Value(1): 1}):
+        with pytest.raises(ValueError, match="no node that gets a gradient"):
+            tg.diagnose(*graph, 4, work=work)
+    with pytest.raises(TypeError, match="by node or by name"):
+        tg.diagnose(*graph, 4, work=12)
+
+
+def by_hand_softmax(z):
+    e = tg.exp(z - z.max())
+    return e / e.sum()
+
+
+def by_hand_norm(x):
+    return (x - x.mean()) / tg.sqrt(x.var() + 1e-5)
+
+
+P = tg.softmax(np.array([1.0, 3, 8]))
+
+
+@pytest.mark.parametrize(
+    "f, answer, id",
+    [
+        (lambda x: (24 / x * [2, 3, 5]).sum(), [48, 8, 1.875], "quotient-minus-lost"),
+        (lambda x: (x**2).mean(), [2, 6, 16], "mean-undivided"),
+        (lambda x: (x**2).sum() / 3, [2, 6, 16], "mean-undivided"),
+        (lambda x: tg.mse(x, [0, 0, 1]), [2, 6, 14], "mean-undivided"),
+        (lambda x: tg.mse(x, [0, 0, 2]), [1 / 3, 1, 2], "exponent-lost"),
+        (
+            lambda x: tg.cross_entropy(tg.stack([x, x]), [0, 0]),
+            2 * (P - [1, 0, 0]),
+            "mean-undivided",
+        ),
+        (lambda x: (x[[0, 2, 0]] * [2, 3, 5]).sum(), [5, 0, 3], "index-overwritten"),
+        (lambda x: (x[[0, 2, 0]] * [2, 3, 5]).sum(), [2, 0, 3], "index-overwritten"),
+        (lambda x: tg.layer_norm(x)[0] * 5, [1.698, 0, 0], "statistics-constant"),
+        (lambda x: by_hand_norm(x)[0] * 5, [1.698, 0, 0], "statistics-constant"),
+        (lambda x: by_hand_softmax(x)[1] * 5, [0, 5 * P[1] * (1 - P[1]), 0], "softmax-diagonal"),
+    ],
+)
+def test_mistakes_on_tensors_are_seen_through_any_spelling(f, answer, id):
+    x = Value([1, 3, 8])
+    y = f(x)
+    found = tg.diagnose(y, x, answer)
+    assert found.mistakes in ([id], [id, "not-cleared"])  # which can also double or treble it
+    assert set(found.highlight().nodes) <= set(tg.topological_order(y))
+
+
+def test_a_square_with_a_broadcast_bias_is_told_of_the_square_alone():
+    b = Value([1, 2])
+    y = ((np.ones((3, 2)) + b) ** 2).sum()
+    assert tg.diagnose(y, b, [6, 9]).mistakes == ["exponent-lost"]
+
+
+def test_a_mistake_that_cannot_be_computed_does_not_apply():
+    x = Value(0.99999)
+    y = tg.Elementwise("atanh", math.atanh, lambda x, out: 1 / (1 - x * x))(x)
+    assert tg.diagnose(y, x, 1).mistakes == ["activation-skipped"]
+    assert tg.diagnose(y, x, 1e300).mistakes == []
+
+
 def test_an_input_that_passes_nothing_on_cannot_pass_early():
     a, b = Value(3), Value(7)
     assert "early-pass" not in tg.diagnose(a * b + a, a, 9).mistakes

@@ -249,3 +249,12 @@ def test_a_hint_comes_with_a_picture_of_the_node_that_it_names(lab):
     assert page.locator(".jp-OutputArea img").count() == 1
     svg = base64.b64decode(picture.locator("img").get_attribute("src").split(",")[1]).decode()
     assert ">v1" in svg and "grad" not in re.sub("<[^>]*>", "", svg)
+
+
+def test_a_follow_up_gives_a_call_to_run():
+    x = tg.Value(2)
+    inner = x * 3 + 1
+    y, dy_dx = inner**2, 21
+    with pytest.raises(WrongAnswer) as caught, tg.exercise("square") as check:
+        check.gradient(dy_dx, y, x)
+    assert caught.value.message.endswith("\n    tg.diagnose(y, x, dy_dx, work={'inner': ...})")

@@ -8,6 +8,7 @@ import pytest
 
 import teachgrad as tg
 from teachgrad.practice.generate import TOLD_APART
+from teachgrad.practice.mistakes import BUILT_IN
 from teachgrad.practice.rerun import Rerun
 
 LEVELS = [1, 2, 3, 4]
@@ -92,6 +93,25 @@ def test_each_mistake_that_applies_gets_its_own_diagnosis(seed, level):
     assert bool(named & {"transpose-missing", "broadcast-unsummed"}) == (level == 4)
     if level < 3:
         assert not any(p.check(right + slip).mistakes for slip in (-2, -1, 1, 2))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("seed", range(4))
+def test_every_mistake_is_named_alone_at_once_or_after_one_reply(seed, level):
+    p = tg.problem(seed, level)
+    order = tg.topological_order(p.output)
+    whole = Rerun(order, p.wrt, others=order)
+    for mistake in BUILT_IN:
+        for outcome in mistake.outcomes(Rerun(order, p.wrt)):
+            found = p.check(outcome.grad)
+            if len(found.mistakes) > 1:
+                reply = outcome.version(whole.at(found.ask))[0]
+                found = p.check(outcome.grad, work={found.ask: reply})
+            if found.mistakes != [mistake.id] and not found.correct:
+                # Going back from a square whose upstream gradient is 2, these are one mistake.
+                assert {mistake.id, *found.mistakes} == {"local-only", "exponent-lost"}
+                assert tg.gradients(p.output, outcome.nodes[0]) == 2
+                assert "2 mistakes" in found.message
 
 
 def test_no_view_but_the_key_shows_a_gradient_even_after_backward():
