@@ -41,6 +41,7 @@ from .verdict import (
 )
 from .views import Views
 
+NOT_BOTH = "No known mistake gives both that and your other work. Check the arithmetic."
 A_SLIP = "That is more likely a slip of arithmetic than a wrong rule."
 
 
@@ -121,7 +122,10 @@ def _weigh(
     askable: Sequence[Value],
 ) -> tuple[str, dict[str, Cause], Value | None]:
     """The advice, the causes that the work bears out, and the node to ask for if doubt is left."""
-    left = explanations(views, {id: cause.fits for id, cause in causes.items()}, given, work)
+    place = {node: k for k, node in enumerate(views.views[0].twins)}
+    last = {id: max(place.get(views.origin[x], 0) for x in causes[id].nodes) for id in causes}
+    ranked = sorted(causes, key=lambda id: -last[id])  # of equal weights, the earlier step is first
+    left = explanations(views, {id: causes[id].fits for id in ranked}, given, work)
     odds = shares(left)
     slip = odds.pop(SLIP, 0.0)
     ids = [id for id in odds if not work or odds[id] >= FAINT * max(odds.values())]
@@ -131,7 +135,7 @@ def _weigh(
         if agrees(given, -graph.right[graph.wrt]):
             return SIGN, {"sign-flipped": Cause([], SIGN)}, None
         return (
-            (A_SLIP if ids else "No known mistake gives both that and your other work."),
+            (A_SLIP if ids else NOT_BOTH),
             {},
             None,
         )

@@ -98,8 +98,12 @@ def check_engine(cls: type) -> Report:
     lacks = [topic for topic in OPTIONAL if _lacks(cls, topic)]
     cases = core_cases()
     cases |= {case: x for x in OPTIONAL if x not in lacks for case in optional_cases(x)}
-    trials = [Trial(cls, case, topic) for case, topic in cases.items()]
     remarks = [f"Not there, so not tested: {', '.join(lacks)}."] if lacks else []
+    made = type(Trial(cls, "y = a + b").theirs.get("y"))
+    if made is not cls and made in cls.__mro__:  # a sum would not have the subclass's own ops
+        cases = {case: x for case, x in cases.items() if x in CORE or not case.startswith("p =")}
+        remarks.append(f"a + b gives a {made.__name__}, which lacks what {cls.__name__} adds.")
+    trials = [Trial(cls, case, topic) for case, topic in cases.items()]
     if any(trial.symptom for trial in trials):
         return _explain(cls, trials, remarks)
     deep = Trial(cls, DEEP)

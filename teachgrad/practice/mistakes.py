@@ -225,7 +225,7 @@ BUILT_IN = (
     ),
     Mistake(
         "statistics-constant",
-        "The statistic at {node} was treated as a constant. "
+        "At {node}, a statistic was treated as a constant. "
         "It is computed from the same input, so a gradient flows back through it too.",
         whole=wrong.constant_statistics,
     ),

@@ -162,7 +162,7 @@ def listed(causes: Mapping[str, Cause], what: str, total: int = 0) -> str:
 
 def cause_in(views: Views, mistake: Mistake, fits: Sequence[Outcome]) -> Cause:
     """A cause in any of the views, placed at the user's own nodes."""
-    cause = name_cause(mistake, fits, views.names)
+    cause = name_cause(mistake, views.plainest(fits), views.names)
     return cause._replace(nodes=list(dict.fromkeys(views.origin[x] for x in cause.nodes)))
 
 

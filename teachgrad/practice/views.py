@@ -81,6 +81,13 @@ class Views:
             found += outcomes
         return found
 
+    def plainest(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Those of the outcomes that are in the earliest view that has any."""
+        groups = (
+            [x for x in outcomes if view.graph.uses.keys() >= {*x.nodes}] for view in self.views
+        )
+        return next(filter(None, groups))
+
     def elsewhere(self, outcome: Outcome, node: Value) -> Sequence[Data] | None:
         """What the same mistake can give at another node. None if its view has no such node."""
         view = self._view_of[outcome.version]
@@ -109,11 +116,8 @@ class Views:
                 self.names[twin] = self.names[x]
                 continue
             new.update(terms)
-            if len(terms) == 1:  # one op stands for x, and x may be a step of a larger op
-                step = outer.op.name in OPENED.difference(SOFTMAXES, NORMS, ["dropout"]) and twin.op
-                self.names[twin] = (f"the {twin.op.name} inside " if step else "") + self.names[
-                    outer
-                ]
+            if len(terms) == 1:  # one op stands for x
+                self.names[twin] = self.names[outer]
         return View({x: twins[twin] for x, twin in view.twins.items()}, *self._ends, new)
 
     def _adopt(self, part: Value, outer: Value, terms: dict[Value, Term]) -> None:
@@ -137,6 +141,7 @@ def formulas(order: Sequence[Value], given: Names) -> Names:
 def _term(node: Value, args: Sequence[Term]) -> Term:
     if not node.op:
         return atom("…" if node.shape else text.number(node.numbers))
+    args = [atom("…") if "…" in x.text else x for x in args]
     brief = [x if len(x.text) <= LONGEST / 4 else atom("…") for x in args]
     terms = (apply(node, some) for some in (args, brief))
     return next((x for x in terms if len(x.text) <= LONGEST), atom(f"{node.op.name}(…)"))

@@ -56,7 +56,7 @@ def test_the_message_names_the_input_the_place_and_the_forwards_own_variable():
 
     result = tg.check_backward(forward, backward, X, W[:, 0])
     assert "right for gamma.\nThe gradient of x is wrong at 20 of 20 places" in result.message
-    assert "The statistic at mu was treated as a constant" in result.message
+    assert "At mu, a statistic was treated as a constant" in result.message
     assert "<img" in result._repr_html_()
 
 

@@ -142,7 +142,7 @@ def test_two_causes_are_told_apart_by_one_question():
     s = (x * 3 + 1).named("s")
     y = (s**2).named("y")
     found = tg.diagnose(y, x, 21)
-    assert set(found.mistakes) == {"exponent-lost", "sum-halves"} and found.ask is s
+    assert found.mistakes == ["exponent-lost", "sum-halves"] and found.ask is s
     assert "what do you get for ∂y/∂s?" in found.message and "work={'s': ...}" in found.message
     assert list(found.highlight().notes) == [s]
     for key in (s, "s"):

@@ -197,3 +197,18 @@ def test_zero_grad_is_not_blamed_for_a_pass_that_runs_only_once():
     once = "for node in reversed(self.order([])): node.push(); node.inputs = ()"
     report = tg.check_engine(engine(LOOP, once))
     assert report.mistakes == ["second-pass"] and report.op == "backward"
+
+
+@pytest.mark.parametrize(
+    "slope, ids", [(lambda t: 1 - t * t, []), (lambda t: t, ["slope-is-output"])]
+)
+def test_an_op_added_in_a_subclass_is_tried_only_on_that_subclass(slope, ids):
+    class More(micrograd.engine.Value):
+        def tanh(self):
+            out = More(math.tanh(self.data), (self,))
+            out._backward = lambda: setattr(self, "grad", self.grad + slope(out.data) * out.grad)
+            return out
+
+    report = tg.check_engine(More)
+    assert report.passed == (not ids) and report.mistakes == ids
+    assert "a + b gives a Value, which lacks what More adds." in report.remarks
