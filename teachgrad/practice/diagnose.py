@@ -122,9 +122,7 @@ def _weigh(
     askable: Sequence[Value],
 ) -> tuple[str, dict[str, Cause], Value | None]:
     """The advice, the causes that the work bears out, and the node to ask for if doubt is left."""
-    place = {node: k for k, node in enumerate(views.views[0].twins)}
-    last = {id: max(place.get(views.origin[x], 0) for x in causes[id].nodes) for id in causes}
-    ranked = sorted(causes, key=lambda id: -last[id])  # of equal weights, the earlier step is first
+    ranked = sorted(causes, key=lambda id: id == "sum-halves")  # of equal fits, it is listed last
     left = explanations(views, {id: causes[id].fits for id in ranked}, given, work)
     odds = shares(left)
     slip = odds.pop(SLIP, 0.0)

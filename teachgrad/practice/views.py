@@ -191,9 +191,8 @@ def _closed(view: View) -> dict[Value, Value]:
 def _layers(order: Sequence[Value]) -> Iterator[tuple[tuple[int, ...], Op]]:
     """The ops that the graph could be spelling out, each with its input's shape."""
     ops = {x.op.name for x in order if x.op}
-    merges = {
-        (x.inputs[0].shape, x.op.params["axis"]) for x in order if isinstance(x.op, Reduction)
-    }
+    reductions = [x for x in order if isinstance(x.op, Reduction) and x.inputs[0].shape]
+    merges = {(x.inputs[0].shape, x.op.params["axis"]) for x in reductions}
     inputs = {x for node in order for x in node.inputs}
     small = {x.numbers for x in inputs if is_constant(x) and not x.shape and 0 < x.numbers <= 0.1}
     for shape in sorted({x.shape for x in order if x.shape}):
