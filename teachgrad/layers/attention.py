@@ -19,6 +19,13 @@ def _scaled(x: Operand, q: Operand) -> Operand:
     return x / sqrt(q.shape[-1])
 
 
+def _times(a: Operand, b: Operand) -> Operand:
+    """a @ b. Numbers keep b's order in memory, so heads cut from one array rejoin with no copy."""
+    if isinstance(a, Value) or isinstance(b, Value):
+        return a @ b
+    return np.matmul(a, b, out=np.empty_like(b, shape=(*a.shape[:-1], b.shape[-1])))
+
+
 def _scores(q: Operand, k: Operand, causal: bool) -> Operand:
     """A row for each query, and a column for each key."""
     scores = _scaled(q @ flip(k), q)
@@ -46,9 +53,7 @@ def _parts(q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
 
 
 def _attention(q: Operand, k: Operand, v: Operand, *, causal: bool = False) -> Operand:
-    # In v's order in memory, so that heads that were cut from one array join again with no copy.
-    out = np.empty_like(v, shape=(*q.shape[:-1], v.shape[-1]))
-    return np.matmul(_weights(q, k, causal), v, out=out)
+    return _times(_weights(q, k, causal), v)
 
 
 @saved
@@ -56,7 +61,10 @@ def _at_scores(
     g: Operand, out: Operand, q: Operand, k: Operand, v: Operand, causal: bool
 ) -> Operand:
     """The gradient of the scores: softmax's rule, with its sum over the keys already in `out`."""
-    return _weights(q, k, causal) * (g @ flip(v) - sum_along(g * out, -1))
+    at_weights = g @ flip(v)
+    at_weights -= sum_along(g * out, -1)
+    at_weights *= _weights(q, k, causal)
+    return at_weights
 
 
 def _from_scores(tangent: Operand, q: Operand, k: Operand, v: Operand, causal: bool) -> Operand:
@@ -66,9 +74,11 @@ def _from_scores(tangent: Operand, q: Operand, k: Operand, v: Operand, causal: b
 ATTENTION = Fused(
     "attention",
     _attention,
-    lambda g, out, q, k, v, causal: _scaled(_at_scores(g, out, q, k, v, causal) @ k, q),
-    lambda g, out, q, k, v, causal: _scaled(flip(_at_scores(g, out, q, k, v, causal)) @ q, q),
-    lambda g, out, q, k, v, causal: flip(_weights(q, k, causal)) @ g,
+    lambda g, out, q, k, v, causal: _scaled(_times(_at_scores(g, out, q, k, v, causal), k), q),
+    lambda g, out, q, k, v, causal: _scaled(
+        _times(flip(_at_scores(g, out, q, k, v, causal)), q), q
+    ),
+    lambda g, out, q, k, v, causal: _times(flip(_weights(q, k, causal)), g),
     tangents=[
         lambda t, out, q, k, v, causal: _from_scores(t @ flip(k), q, k, v, causal),
         lambda t, out, q, k, v, causal: _from_scores(q @ flip(t), q, k, v, causal),

@@ -12,11 +12,12 @@ from ..engine.support.arguments import as_operand
 from ..engine.support.data import Data, Operand, Shape, at_index, shape_of
 from ..engine.support.declaration import add_to_table
 from ..engine.support.errors import ShapeError
-from ..engine.support.fused import Loss, called, run
+from ..engine.support.fused import Loss, called, run, saved
 from .reductions import logsumexp, sum_along
 from .softmax import LOG_SOFTMAX, SOFTMAX, log_softmax, softmax
 
 ROUNDING = 0.02  # how far from 1 a row of probabilities may add up to, as 0.33, 0.33, 0.33 does
+WORTH_SAVING = 4096  # scores. With more, the loss and its rule share one softmax
 
 MSE = Loss(
     "mse",
@@ -31,12 +32,19 @@ def _rows(x: Operand) -> int:
     return prod(x.shape[:-1])
 
 
+_saved_softmax = saved(SOFTMAX.fn)
+
+
 def _softmax(x: Operand) -> Operand:
-    return softmax(x) if isinstance(x, Value) else SOFTMAX.fn(x)
+    if isinstance(x, Value):
+        return softmax(x)
+    return _saved_softmax(x) if x.size > WORTH_SAVING else SOFTMAX.fn(x)
 
 
 def _cross_entropy(x: Data, axis: Shape, keepdims: bool, target: Data) -> Data:
-    x = x - x.max(-1, keepdims=True)
+    if x.size > WORTH_SAVING and (chances := _softmax(x)[target]).min() > 1e-300:
+        return 0.0 - np.log(chances).mean()
+    x = x - x.max(-1, keepdims=True)  # this way holds its digits, however small a chance is
     losses = np.log(np.exp(x).sum(-1)) - x[target].reshape(x.shape[:-1])
     return losses.sum() / losses.size
 

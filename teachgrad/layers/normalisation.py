@@ -39,7 +39,15 @@ def _parts(x: Value, axis: Any, eps: float) -> Operand:
 def _rule(incoming: Operand, out: Operand, x: Operand, axis: Any, eps: float) -> Operand:
     """The Jacobian is symmetric, so this one rule serves both directions."""
     spread = _spread(x, axis, eps)
-    return (incoming - mean_along(incoming, axis) - out * mean_along(incoming * out, axis)) / spread
+    result = incoming - mean_along(incoming, axis) - out * mean_along(incoming * out, axis)
+    result /= spread
+    return result
+
+
+def _scale_and_shift(x: Data, weight: Data, bias: Data) -> Data:
+    out = x * weight
+    out += bias  # it has the shape of the weight
+    return out
 
 
 def _op(name: str, torch: str) -> Fused:
@@ -52,7 +60,7 @@ LAYER_NORM = _op("layer_norm", "{tight[0]}.shape[-1:]")
 BATCH_NORM = _op("batch_norm", "None, None, training=True")
 SCALE_AND_SHIFT = Elementwise(
     "scale_and_shift",
-    lambda x, weight, bias: x * weight + bias,
+    _scale_and_shift,
     lambda x, weight, bias, out: weight,
     lambda x, weight, bias, out: x,
     lambda x, weight, bias, out: 1.0,

@@ -119,6 +119,16 @@ def test_zeros_ties_masks_and_extremes(ours, theirs, args):
     agree(ours, theirs, *args)
 
 
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_cross_entropy_of_a_large_batch(scale):
+    labels = np.arange(100) % 50
+    agree(
+        lambda x: tg.cross_entropy(x, labels),
+        lambda F, x: F.cross_entropy(x, x.new_tensor(labels).long()),
+        scale * normal(100, 50),
+    )
+
+
 def test_second_derivatives_of_a_product_with_zeros():
     assert tg.hessian(tg.prod)([0, 0, 5]).data.tolist() == [[0, 5, 0], [5, 0, 0], [0, 0, 0]]
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from .. import ops
-from ..op import unbroadcast
+from ..op import Elementwise, unbroadcast
 from ..value import Value
+from .branches import WHERE
 from .copying import copy_graph
 from .data import Data, freeze
 from .edges import read_numbers
@@ -39,8 +39,11 @@ def backpropagate(
                 grads[node] = partial(again.gradient, k)
             for i, x in enumerate(node.inputs):
                 if x.needs_grad:
-                    if node.op is ops.ADD:  # upstream × 1 would be a copy
-                        share = unbroadcast(upstream, x.shape)
+                    if isinstance(node.op, Elementwise) and node.op.base is not WHERE:
+                        local = node.op.local(i, args, out)
+                        as_it_is = type(local) is float and local == 1  # × 1 would make a copy
+                        share = unbroadcast(upstream if as_it_is else upstream * local, x.shape)
+                        del local
                     else:
                         share = node.op.vjp(i, upstream, args, out)
                     grads[x] = grads[x] + share if x in grads else share
