@@ -80,7 +80,7 @@ class Layer:
         args = self._arguments(point)
         with no_trace():
             out, scope = _with_variables(self.forward, args)
-        if not isinstance(out, Value) or not out.needs_grad:
+        if not isinstance(out, Value):
             return None
         order, leaves = topological_order(out), {k: args[k] for k in self.variables}
         found = checked_gradients(order, list(leaves.values()), seed=self.upstream[()])

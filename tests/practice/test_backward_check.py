@@ -3,12 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from graphs import op_cases
 
 import teachgrad as tg
 from teachgrad.practice.exercise import NotAttempted, WrongAnswer
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/backward.py"))
 LAYERS, settings, mutant = BENCHMARK["LAYERS"], BENCHMARK["settings"], BENCHMARK["mutant"]
+ONE_OF_EACH = list({case[0].rpartition("-")[0]: case for case in op_cases()}.values())
 rng = np.random.default_rng(0)
 X, W = rng.normal(size=(5, 4)), rng.normal(size=(4, 3))
 
@@ -44,6 +46,20 @@ def test_a_wrong_backward_gets_its_own_cause_at_a_real_size(name, old, new, ids)
     result = tg.check_backward(forward, mutant(LAYERS[name], old, new), *inputs)
     assert not result and not result.passed
     assert len(result.mistakes) == bool(ids) and set(result.mistakes) <= set(ids.split())
+
+
+@pytest.mark.parametrize("case", ONE_OF_EACH, ids=lambda case: case[0])
+def test_every_op_passes_with_its_own_rule_and_survives_every_mistake(case):
+    _, _, f, _, args = case
+
+    def backward(g, *inputs, error=0.0):
+        xs = [tg.Value(x) for x in inputs]
+        return [grad + error for grad in tg.gradients((f(*xs) * g).sum(), xs)]
+
+    inputs = [tg.Value(x) for x in args]
+    assert tg.check_backward(f, backward, *inputs).passed
+    result = tg.check_backward(f, lambda *args: backward(*args, error=987.6), *inputs)
+    assert not result.passed and result.mistakes == []
 
 
 def test_the_message_names_the_input_the_place_and_the_forwards_own_variable():
