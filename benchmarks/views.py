@@ -1,9 +1,17 @@
-"""Time the drawings and widgets: `python benchmarks/views.py`. It prints Markdown."""
+"""Time the drawings and widgets: `python benchmarks/views.py`. It prints Markdown.
+
+The second table is measured in JupyterLab in Chromium, and needs both.
+"""
 
 import shutil
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from itertools import count
+from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest.mock import patch
@@ -12,8 +20,29 @@ import micrograd.nn
 import numpy as np
 
 import teachgrad as tg
+from teachgrad.show.graph.dot import to_dot
 from teachgrad.show.graph.layout import lay_out
 from teachgrad.show.graph.render import render
+
+HERE = Path(__file__).resolve().parent
+BARE = """import ipywidgets
+bare, word = ipywidgets.FloatSlider(0.5, max=2, step=0.01), ipywidgets.Label("0.5")
+bare.observe(lambda change: setattr(word, "value", f"{change.new:.2f}"), "value")
+ipywidgets.HBox([bare, word])"""
+
+# Milliseconds from the next such event until the element has changed and that frame is painted.
+STOPWATCH = """(element, event) => {
+  let start;
+  addEventListener(event, ({ timeStamp }) => (start = timeStamp), { capture: true, once: true });
+  window.painted = new Promise((resolve) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => resolve(performance.now() - start);
+    new MutationObserver((_, observer) => {
+      observer.disconnect();
+      requestAnimationFrame(() => port2.postMessage(0));
+    }).observe(element, { subtree: true, childList: true, characterData: true });
+  });
+}"""
 
 
 def hundred_boxes(a: Any, b: Any) -> Any:
@@ -33,6 +62,21 @@ def large_loss() -> tg.Value:
     return loss
 
 
+def deep_network() -> tg.Value:
+    """16 blocks of 10 layers of 10 neurons, all of scalars: over 50,000 nodes."""
+    rng = np.random.default_rng(0)
+    xs = [tg.Value(x) for x in rng.normal(size=10)]
+
+    def neuron(k: int) -> tg.Value:
+        with tg.group(f"neuron {k}"):
+            return tg.tanh(sum((tg.Value(rng.normal() / 3) * x for x in xs), tg.Value(0)))
+
+    for block, layer in np.ndindex(16, 10):
+        with tg.group(f"block {block}"), tg.group(f"layer {layer}"):
+            xs = [neuron(k) for k in range(10)]
+    return sum(xs[1:], xs[0])
+
+
 def race(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Median milliseconds on the wall clock, since Graphviz runs in a child process."""
     times: dict[str, list[float]] = {name: [] for name in jobs}
@@ -44,7 +88,7 @@ def race(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]
     return {name: median(ms) for name, ms in times.items()}
 
 
-def main() -> None:
+def in_the_kernel() -> None:
     a, b, turns = tg.Value(0.5), tg.Value(0.8), count()
     y = hundred_boxes(a, b)
     y.backward()
@@ -93,6 +137,75 @@ def main() -> None:
         print(
             f"| {name} | {ms[key]:.{2 if ms[key] < 100 else 0}f} | {gain} | {target} | {verdict} |"
         )
+
+
+def time_to_paint(page: Any, element: Any, event: str, act: Callable[[], object]) -> float:
+    page.wait_for_timeout(700)  # so that no work is left over from the turn before
+    element.evaluate(STOPWATCH, event)
+    act()
+    return float(page.evaluate("painted"))
+
+
+def time_sliders(lab: Any, start: str) -> dict[str, list[float]]:
+    page = lab.run(start, BARE, "tg.sliders(hundred_boxes, a=0.5, b=0.8)", height=900)
+    sliders = {
+        "bare": (page.locator(".noUi-handle"), page.locator(".widget-hbox > .widget-label")),
+        "slider": (page.get_by_role("slider", name="a", exact=True), page.locator(".tg-pane")),
+    }
+    times: dict[str, list[float]] = {name: [] for name in sliders}
+    for k in range(34):
+        for name, (handle, changes) in sliders.items():
+            handle.focus()
+            press = partial(page.keyboard.press, "ArrowRight" if k % 4 < 2 else "ArrowLeft")
+            times[name].append(time_to_paint(page, changes, "keydown", press))
+    page.close()
+    return {name: ms[3:] for name, ms in times.items()}
+
+
+def time_opening(lab: Any, start: str, y: tg.Value) -> dict[str, list[float]]:
+    """Each block is opened once, so that no layout comes from the cache."""
+    page = lab.run(start, 'tg.explore(deep_network(), direction="down")', height=900)
+    times: dict[str, list[float]] = {"open": [], "dot": []}
+    twin = tg.explore(y, direction="down")
+    for name in (f"block {k}" for k in range(1, 12)):
+        box = page.locator("[data-open]", has_text=f"{name} ⊕")
+        box.hover()
+        times["open"].append(time_to_paint(page, page.locator(".tg-pane"), "click", box.click))
+        page.locator("[data-close] text").click()
+        box.wait_for()
+        twin.open(name)
+        source = to_dot(twin._scene.painter.sketch("down"), twin._scene.first).source
+        twin.close(name)
+        times["dot"].append(race({"dot": partial(render, source, "svg")}, rounds=1)["dot"])
+    page.close()
+    return times
+
+
+def in_the_browser() -> None:
+    sys.path.append(str(HERE.parent / "tests"))
+    driver, y = import_module("browser"), deep_network()
+    start = f"import sys; sys.path.append({str(HERE)!r}); from views import *"
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        driver.chromium() as browser,
+        driver.jupyterlab(browser, folder) as lab,
+    ):
+        times = time_sliders(lab, start) | time_opening(lab, start, y)
+    ms, nodes = {name: median(x) for name, x in times.items()}, len(tg.topological_order(y))
+    print("| In Chromium, until painted | ms | Peer | ms | Ratio | Target |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for ours, name, peer, other, target in (
+        ("slider", "A key press on a slider, 100 boxes", "bare", "A bare ipywidgets slider", 1.5),
+        ("open", f"A click that opens a box, {nodes:,} nodes", "dot", "Graphviz on that level", 2),
+    ):
+        ratio = ms[ours] / ms[peer]
+        print(f"| {name} | {ms[ours]:.0f} | {other} | {ms[peer]:.0f} | {ratio:.2f} | ≤ {target} |")
+
+
+def main() -> None:
+    in_the_kernel()
+    print()
+    in_the_browser()
 
 
 if __name__ == "__main__":

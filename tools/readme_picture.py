@@ -1,37 +1,56 @@
-"""Record the stepper for the README: `python tools/readme_picture.py`. Needs Chromium."""
+"""Record the explorer for the README: `python tools/readme_picture.py`. Needs Chromium."""
 
 import io
 import shutil
 import tempfile
 from pathlib import Path
 
-from PIL import Image
-from playwright.sync_api import sync_playwright
+import numpy as np
+from PIL import Image, ImageDraw
+from playwright.sync_api import Locator, Page, sync_playwright
 
 import teachgrad as tg
 
-TARGET = Path(__file__).parent.parent / "docs" / "stepper.gif"
+TARGET = Path(__file__).parent.parent / "docs" / "explorer.gif"
+STYLE = ".tg-caption { display: none } * { outline-color: transparent !important }"
 
-a, b, c = tg.Value(2), tg.Value(3), tg.Value(-4)
-h = a * b
-p, q = h + a, c - h
-y = p * q
-stepper = tg.stepper(y)
+X = tg.const([[0.5, -1], [2, 1.5], [-1, 3]]).named("X")
+loss = tg.cross_entropy(tg.nn.MLP([2, 3, 3, 2], seed=1)(X), np.array([0, 1, 0]))
+explorer = tg.explore(loss, depth=1, direction="across")
 
-frames = []
+frames: list[Image.Image] = []
+pauses: list[int] = []
+
+
+def record(page: Page, pause: int, pointer: Locator | None = None) -> None:
+    """One frame, with a ring round what is about to be clicked."""
+    page.wait_for_timeout(500)
+    frame = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    if pointer and (box := pointer.bounding_box()):
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        ImageDraw.Draw(frame).circle((x, y), 24, outline="#c2410c", width=4)
+    frames.append(frame.quantize(96, Image.Quantize.FASTOCTREE))
+    pauses.append(pause)
+
+
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-    stepper.save(Path(folder, "steps.html"))
+    explorer.save(Path(folder, "network.html"))
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
     )
-    page = browser.new_page(viewport={"width": 1060, "height": 600}, offline=True)
-    page.goto(Path(folder, "steps.html").as_uri())
-    page.add_style_tag(
-        content=".tg-canvas { outline: none; padding: 8px } .tg-hint { display: none }"
-    )
-    for _ in range(stepper.last + 1):
-        frames.append(Image.open(io.BytesIO(page.locator(".tg-canvas").screenshot())))
-        page.keyboard.press("ArrowRight")
+    page = browser.new_page(viewport={"width": 1060, "height": 700}, offline=True)
+    page.goto(Path(folder, "network.html").as_uri())
+    page.add_style_tag(content=STYLE)
+    for target in (
+        page.locator("[data-open] text", has_text="layer 2"),
+        page.locator("[data-node] text", has_text="W2 ("),
+        page.locator('[data-role=gradient] [data-at="1,2"]').first,
+        page.locator(".tg-terms tr").nth(2).locator("td").last,
+    ):
+        target.scroll_into_view_if_needed()
+        record(page, 1500)
+        record(page, 700, target)
+        target.click()
+    record(page, 4000)
 
-pauses = [1500] * stepper.last + [4000]
 frames[0].save(TARGET, save_all=True, append_images=frames[1:], duration=pauses, loop=0)
