@@ -12,10 +12,14 @@ from playwright.sync_api import Locator, Page, sync_playwright
 import teachgrad as tg
 
 TARGET = Path(__file__).parent.parent / "docs" / "explorer.gif"
-STYLE = ".tg-caption { display: none } * { outline-color: transparent !important }"
 
-X = tg.const([[0.5, -1], [2, 1.5], [-1, 3]]).named("X")
-loss = tg.cross_entropy(tg.nn.MLP([2, 3, 3, 2], seed=1)(X), np.array([0, 1, 0]))
+rng = np.random.default_rng(1)
+h = tg.const([[0.5, -1], [2, 1.5], [-1, 3]]).named("X")
+for k in 1, 2:
+    with tg.group(f"layer {k}"):
+        W = tg.Value(rng.normal(size=(2, 2)).round(1), f"W{k}")
+        h = tg.tanh((h @ W).named(f"z{k}")).named(f"h{k}")
+loss = tg.cross_entropy(h, np.array([0, 1, 0]))
 explorer = tg.explore(loss, depth=1, direction="across")
 
 frames: list[Image.Image] = []
@@ -38,13 +42,12 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     browser = playwright.chromium.launch(
         executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
     )
-    page = browser.new_page(viewport={"width": 1060, "height": 700}, offline=True)
+    page = browser.new_page(viewport={"width": 1150, "height": 580}, offline=True)
     page.goto(Path(folder, "network.html").as_uri())
-    page.add_style_tag(content=STYLE)
     for target in (
         page.locator("[data-open] text", has_text="layer 2"),
         page.locator("[data-node] text", has_text="W2 ("),
-        page.locator('[data-role=gradient] [data-at="1,2"]').first,
+        page.locator('[data-role=gradient] [data-at="1,0"]').first,
         page.locator(".tg-terms tr").nth(2).locator("td").last,
     ):
         target.scroll_into_view_if_needed()

@@ -172,6 +172,23 @@ def test_a_saved_page_fills_a_projector(visit):
     assert page.get_by_label("Next step").bounding_box()["height"] > 36
 
 
+def test_the_map_goes_anywhere_and_gives_way_to_the_inspector(visit):
+    page = visit("chain")
+    pane, plan = page.locator(".tg-pane"), page.locator(".tg-map")
+    assert pane.bounding_box()["width"] > 950
+    plan.click(position={"x": 3, "y": plan.bounding_box()["height"] - 3})
+    expect(box(page, "∂y/∂y")).to_be_in_viewport()
+    page.locator("[aria-pressed]", has_text="∂y/∂y").click()
+    expect(page.locator(".tg-inspector")).to_contain_text("∂y/∂y")
+    page.wait_for_function(
+        """() => {
+          const [pane, caption] = [".tg-pane", ".tg-caption"].map((x) => document.querySelector(x));
+          return pane.getBoundingClientRect().bottom <= caption.getBoundingClientRect().top;
+        }"""
+    )
+    expect(page.locator("[aria-pressed=true]")).to_be_in_viewport(ratio=0.99)
+
+
 def test_words_out_of_sight_are_right_by_the_time_they_are_seen(chromium, tmp_path):
     y = chain()
     with pytest.MonkeyPatch.context() as patch:

@@ -214,6 +214,7 @@ function viewport(parent) {
     const [, , width, height] = svg.getAttribute("viewBox").split(" ").map(Number);
     [size, places, seen, waiting] = [{ width, height }, new Map(), null, []];
     if (chosen < legible) chosen = null;
+    resize(scale); // most often the right one, which saves laying the text out twice
     whenShown(() => {
       fit();
       moved();

@@ -133,7 +133,8 @@ function canvas(el, model) {
   view.pane.onclick = (event) => event.detail < 2 && press(event.target.closest("[role=button]"));
   model.on("msg:custom", (message) => {
     if (!("refusal" in message)) return;
-    [refusal.textContent, self.pressed, root.ariaBusy] = [message.refusal, null, false];
+    [refusal.textContent, root.ariaBusy] = [message.refusal, false];
+    if (message.refusal) self.pressed = null;
   });
   takeKeys(root, { Escape: () => model.get("selected") !== "" && select("") });
   yieldKeys(root);
@@ -141,6 +142,7 @@ function canvas(el, model) {
   // Fields that change together are announced one by one, so each user of the picture calls this.
   let picture = null;
   let patch = null;
+  let revealed = [];
   self.load = () => {
     if (picture === model.get("picture")) return;
     picture = model.get("picture"); // painted by teachgrad, with users' words escaped
@@ -149,16 +151,17 @@ function canvas(el, model) {
     const near = svg.querySelector(`[data-open="${key}"]`) ?? svg.querySelector(`[data-node="${key}"]`);
     const focused = view.pane.matches(":focus-within");
     makeButtons(svg, model.get("selectable"), press);
-    patch = patcher(svg, view);
+    [patch, revealed] = [patcher(svg, view), []];
     view.load(svg, near, self.pressed);
     if (focused) (near?.hasAttribute("tabindex") ? near : root).focus({ preventScroll: true });
     if (self.pressed) view.pane.scrollIntoView({ block: "nearest" });
+    queueMicrotask(() => (self.pressed = null)); // once every listener has seen the new picture
   };
   self.show = (changes) => {
     self.load();
     patch(changes);
   };
-  self.reveal = (keys) => view.reveal(keys.map((key) => find(key, "part")).filter(Boolean));
+  self.reveal = (keys) => view.reveal((revealed = keys.map((key) => find(key, "part")).filter(Boolean)));
 
   let inspected = "";
   self.inspect = () => {
@@ -177,7 +180,7 @@ function canvas(el, model) {
     detail.scrollIntoView({ block: "nearest" });
     if (root.getBoundingClientRect().top < top && selected()) view.lower(selected());
   }).observe(detail);
-  view.onresize = () => selected() && view.reveal([selected()]);
+  view.onresize = () => view.reveal(selected() ? [selected()] : revealed);
 
   follow(model, ["picture", "patch"], () => self.show(JSON.parse(model.get("patch"))));
   follow(model, ["caption"], () => (caption.textContent = model.get("caption")));
