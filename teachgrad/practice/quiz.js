@@ -25,7 +25,7 @@ function quiz(el, model) {
   follow(model, ["index"], () => (field.value = ""));
   follow(model, ["question", "message", "lit"], () => {
     const asking = model.get("lit").length > 0;
-    const focused = view.footer.matches(":focus-within");
+    const focused = view.root.matches(":focus, :has(.tg-footer:focus-within)");
     say(question, model.get("question"));
     say(feedback, model.get("message"));
     form.style.display = asking ? "" : "none";
