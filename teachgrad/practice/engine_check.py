@@ -4,6 +4,7 @@ First the graphs that fail are compared with those that pass, to find the op at 
 suspected cause is tested, by an experiment on the class or by a simulation of all those graphs.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -106,6 +107,8 @@ def check_engine(cls: type) -> Report:
     trials = [Trial(cls, case, topic) for case, topic in cases.items()]
     if any(trial.symptom for trial in trials):
         return _explain(cls, trials, remarks)
+    if sys.platform == "emscripten":  # freeing so deep a graph would overflow a browser's stack
+        return Report(cls.__name__, len(trials), [], remarks)
     deep = Trial(cls, DEEP)
     if isinstance(deep.error, RecursionError):
         remarks.append(

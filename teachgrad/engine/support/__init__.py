@@ -3,6 +3,6 @@
 Numbers     data, storage, staleness
 Checks      errors, checks, arguments, failures, backprop
 Corners     corners (a ** b), branches (where), user_ops
-Speed       fast
+Speed       fast, freeing
 Other code  declaration, edges, modes, habits, signatures, copying
 """

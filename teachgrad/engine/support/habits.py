@@ -4,6 +4,7 @@ The rule: whatever would cut a number off from its graph either works, or raises
 """
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ import numpy as np
 from .. import ops, sweeps
 from ..op import Op
 from ..value import Value, as_value
-from . import backprop, checks, copying, fast, torch_habits
+from . import backprop, checks, copying, fast, freeing, torch_habits
 from .data import numpy_style
 from .declaration import NUMPY
 from .errors import ShapeError, TeachgradError
@@ -217,3 +218,5 @@ def install() -> None:
         if name not in own | {"__static_attributes__"}:
             setattr(Value, name, member)
     fast.speed_up_operators()
+    if sys.platform == "emscripten":
+        setattr(Value, "__del__", freeing.free)  # noqa: B010
