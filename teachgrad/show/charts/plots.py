@@ -24,6 +24,7 @@ from ...learn.history import History
 from ...learn.optim import as_parameters
 from ...names import find_names
 from ...text import rms
+from .contour_labels import label_contours
 from .plane import Plane
 
 __all__ = ["attribution", "boundary", "descent", "gradients", "loss"]
@@ -91,7 +92,6 @@ def descent(
     ax = _axes(ax)
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.07, 0.98, 12) ** 2))
     lines = ax.contour(us, vs, heights, levels, colors="0.7", linewidths=0.8, linestyles="-")
-    ax.clabel(lines, levels[1::2].tolist(), fmt="%.3g", fontsize=8, colors="0.4")
     for k, ((name, _), path) in enumerate(zip(runs, paths, strict=True)):
         outside = np.any((path < [us[0], vs[0]]) | (path > [us[-1], vs[-1]]), axis=1)
         path = path[np.cumsum(outside) <= 1]
@@ -104,7 +104,8 @@ def descent(
     ]
     ax.set(xlim=us[[0, -1]], ylim=vs[[0, -1]], xlabel=across, ylabel=up)
     ax.set_title(_plain(f"Contours of {names[y]}"))
-    return _with_legend(ax)
+    label_contours(_with_legend(ax), lines)
+    return ax
 
 
 def boundary(
