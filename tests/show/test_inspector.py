@@ -229,3 +229,22 @@ def test_a_long_fork_has_a_button_for_each_arrow(opened):
     panel.find("button", has_text="from penalty").click()
     panel.points_at("penalty[0]")
     assert panel.marked(".tg-lit") == [["0"], ["0"]]
+
+
+def test_jupyterlab_leaves_the_inspector_its_keys(lab):
+    page = lab.run(
+        "import numpy as np, teachgrad as tg\n"
+        "w = tg.Value([1, 2])\n"
+        "out = np.arange(60).reshape(30, 2) @ w\n"
+        "y = out.sum()\n"
+        "tg.explore(y)",
+        height=1500,
+    )
+    panel = Panel(page, {})
+    page.locator("[data-node]", has_text="w (2").first.click()
+    panel.cell("0").click()
+    page.keyboard.press("ArrowRight")
+    panel.says("∂y/∂w[1] = 900")
+    panel.find("input[aria-label=term]").select_text()
+    page.keyboard.type("21\n")
+    panel.points_at("out[20]")

@@ -1,7 +1,7 @@
 // A tensor's value and gradient, and the sum that made one element of the gradient.
 // `ask(question)` gives a promise of an answer, as inspector.py describes.
 
-const TERMS_IN_VIEW = 8;
+const TERMS_IN_VIEW = 10;
 
 function liveAnswers(model) {
   const waiting = new Map();
