@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -28,8 +28,7 @@ SHOWN = 10  # terms
 class Snapshot:
     """A graph's numbers after one sweep. Later changes to the graph leave it as it is.
 
-    `grads` holds tangents if `forward` is set. `values` stand in for the nodes' own. If `order`
-    has the parts of an op in place of its node, `shown` gives the last part for that node.
+    `grads` holds tangents if `forward` is set. `values` stand in for the nodes' own.
     """
 
     def __init__(
@@ -39,10 +38,9 @@ class Snapshot:
         grads: Mapping[Value, Data],
         forward: bool = False,
         values: Mapping[Value, Data] | None = None,
-        shown: Callable[[Value], Value] = lambda node: node,
     ) -> None:
         self.order, self.names, self.grads, self.forward = order, names, grads, forward
-        self.output, self.shown, values = order[-1], shown, values or {}
+        self.output, values = order[-1], values or {}
         nodes = {*order, *(x for node in order for x in node.inputs)}
         self.values = {x: values.get(x, x.numbers) for x in nodes}
 
@@ -61,7 +59,7 @@ class Snapshot:
         uses = defaultdict(list)
         for node in self.order:
             for i, x in enumerate(node.inputs if node.needs_grad and node in self.grads else ()):
-                uses[self.shown(x)].append((node, i))
+                uses[x].append((node, i))
         return uses
 
 

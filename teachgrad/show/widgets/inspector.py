@@ -129,7 +129,7 @@ class Inspector:
                 "at": places[listed].tolist(),
             }
 
-        reads = [cells(graph.shown(x), places) for x, places in read.items()]
+        reads = [cells(x, places) for x, places in read.items()]
         if reads and node.op.built_in and node.op.name == "conv2d" and share.link.i == 1:
             settings = {"stride": (1, 1), "padding": (0, 0), **node.op.params}
             reads[0]["windows"] = {"size": share.link.shape[2:], **settings}
