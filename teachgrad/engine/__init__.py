@@ -4,8 +4,11 @@
     sweeps.py      the passes: forward for values, backward for gradients
     ops.py         the table of operations on numbers, with their derivatives
     op.py          how each kind of operation turns its rule into a gradient
-    tensor_ops.py  sums, matrix products, and operations that move elements about
     functions.py   what `a + b` and `tg.exp(x)` call
+    tensor_ops.py  sums, matrix products, and operations that move elements about
+
+Lesson 6 is enough for all but `jvp` (lesson 7) and the parts on tensors (lesson 8). A tensor is
+an array of numbers, and a scalar is one number. "Op" is short for operation.
 
 Skip `support/`. It holds checks, bookkeeping, short cuts and corner cases, and no calculus that
 you need. Where these files call it, a comment says what it does.

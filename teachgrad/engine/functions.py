@@ -1,7 +1,6 @@
 """What users call. Each function tidies its arguments, and hands over to an op.
 
-Values give a Value, and plain numbers give plain numbers. `@stands_for(np.sum)` makes NumPy's
-function call ours when it is given a Value.
+Values give a Value, and plain numbers give plain numbers.
 """
 
 from itertools import accumulate
@@ -21,6 +20,7 @@ from .value import Value, method, record
 
 def give_operator(name: str, op: Op) -> None:
     """Python turns a + b into a.__add__(b), and 2 + a into a.__radd__(2)."""
+    # With the name "add", the first line does what `def __add__(a, b)` would do inside the class.
     setattr(Value, f"__{name}__", lambda a, b: record(op, (a, b)))
     setattr(Value, f"__r{name}__", lambda b, a: record(op, (a, b)))
 
@@ -32,7 +32,7 @@ give_operator("truediv", ops.DIV)
 give_operator("matmul", tensor_ops.MATMUL)
 Value.__neg__ = lambda x: ops.NEG(x)
 Value.__abs__ = lambda x: ops.ABS(x)
-Value.__pow__ = lambda x, p: power(x, p)  # ops.POWER, or its twin if p is a Value too
+Value.__pow__ = lambda x, p: power(x, p)  # ops.POWER, or an op of two inputs if p is a Value
 Value.__rpow__ = lambda p, x: power(x, p)
 Value.__lt__ = lambda a, b: ops.LT(a, b)
 Value.__le__ = lambda a, b: ops.LE(a, b)
@@ -41,7 +41,7 @@ Value.__ge__ = lambda a, b: ops.GE(a, b)
 
 
 def unary(op: Op, doc: str) -> Any:
-    """The function for an op of one input."""
+    """Wrap an op of one input in a function, with a name and a description for `help`."""
 
     def function(x: Operand) -> Operand:
         return op(x)
@@ -51,6 +51,7 @@ def unary(op: Op, doc: str) -> Any:
     return function
 
 
+# `method` makes x.exp() work, as well as exp(x).
 exp = method(unary(ops.EXP, "e to the power x."))
 log = method(unary(ops.LOG, "The natural logarithm."))
 sqrt = method(unary(ops.SQRT, "The square root."))
@@ -71,6 +72,10 @@ def maximum(a: Operand, b: Operand) -> Operand:
 def minimum(a: Operand, b: Operand) -> Operand:
     """The smaller of a and b, element by element."""
     return ops.MINIMUM(a, b)
+
+
+# All that follows is for tensors. `arguments` checks axes, shapes and keys, and puts each in one
+# standard form. `@stands_for(np.sum)` makes NumPy's function call ours when it is given a Value.
 
 
 @method

@@ -1,16 +1,15 @@
 """The kinds of operation, and how each kind turns its rule into a gradient.
 
-An op is data: a function, and one rule for each input. A rule is ordinary arithmetic, so it
-runs on numbers (that is backpropagation) and on Values (that builds the derivative's graph).
+An op holds one row of ops.py: a name, a function, and one rule for each input.
 
 Each kind answers two questions about the edge from input number i to the result `out`:
 
     vjp: given the upstream gradient at `out`, what does input i receive?   (backprop)
-    jvp: given how fast input i moves, its tangent, how fast does `out`?    (forward mode)
+    jvp: if input i moves at the rate `tangent`, how fast does `out` move?  (forward mode)
 
 The names are short for vector-Jacobian and Jacobian-vector product. A Jacobian is the table of
 local derivatives of every output element by every input element. On scalars it is one number,
-and both products are a plain multiplication. No op ever builds the table.
+and both products are a plain multiplication. No op ever builds the table (lesson 13).
 """
 
 from collections.abc import Sequence
@@ -29,6 +28,7 @@ class Op(Declaration):
     """A named function with its rules. Call it on Values to add a node to their graph."""
 
     def __init__(self, name: str, fn: Rule, *rules: Rule, **facts: Any) -> None:
+        # `*rules` collects the arguments after fn, and `**facts` the keywords, such as symbol="+".
         self.name, self.fn, self.rules = name, fn, rules
         self.params: dict[str, Any] = {}  # settings that are not inputs: op.using(axis=0) sets one
         self.declare(**facts)  # checks all this, and notes how the op is printed
@@ -38,7 +38,7 @@ class Op(Declaration):
         return record(self, operands) if holds_values(operands) else self.on_numbers(operands)
 
     def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
-        raise NotImplementedError
+        raise NotImplementedError  # each kind of op has its own vjp and jvp
 
     def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
         raise NotImplementedError
@@ -56,9 +56,10 @@ class Elementwise(Op):
 
     def local(self, i: int, args: Args, out: Operand) -> Operand:
         """The local derivative: how much `out` moves when input i moves."""
-        return self.rules[i](*args, out, **self.params)
+        return self.rules[i](*args, out, **self.params)  # for a * b, rules[i](a, b, out)
 
     def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
+        # The chain rule. On scalars, unbroadcast and broadcast change nothing.
         return unbroadcast(upstream * self.local(i, args, out), shape_of(args[i]))
 
     def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
@@ -71,11 +72,11 @@ class Flat(Elementwise):
     has_rules = False
 
 
-# All that follows is for tensors.
+# All that follows is for tensors. numpy_style(x) gives a plain float the methods of an array.
 
 
 class Reduction(Op):
-    """An op that merges the elements along some axes. Its rule is each one's local derivative."""
+    """An op such as sum, which merges elements. Its rule is each element's local derivative."""
 
     def local(self, x: Operand, out: Operand) -> Operand:
         settings = {key: setting for key, setting in self.params.items() if key != "keepdims"}
@@ -97,13 +98,17 @@ class Reduction(Op):
 
 
 class Linear(Op):
-    """An op that is linear in each input. A rule takes the upstream gradient and the inputs."""
+    """An op such as a @ b, where each result is a weighted sum of any one input's elements.
+
+    Its rule takes the upstream gradient and the inputs, and gives the whole share.
+    """
 
     def vjp(self, i: int, upstream: Operand, args: Args, out: Operand) -> Operand:
         return self.rules[i](upstream, *args, **self.params)
 
     def jvp(self, i: int, tangent: Operand, args: Args, out: Operand) -> Operand:
-        return self(*args[:i], tangent, *args[i + 1 :])  # a linear map is its own derivative
+        # If a moves by t, then a @ b moves by t @ b: the same op, with t in place of input i.
+        return self(*args[:i], tangent, *args[i + 1 :])
 
 
 def broadcast(x: Operand, shape: Shape) -> Operand:

@@ -1,11 +1,14 @@
 """The table of operations on numbers. On a tensor, each acts on every element alone.
 
 A row is a name, a function, and one rule for each input. A rule gives the local derivative, from
-the inputs and the result `out`. It never reads `.data` and never branches on an input, so the
-same line works on numbers and on Values. A comparison such as `x > 0` counts as 1 or 0.
+the inputs and the result `out`. A comparison such as `x > 0` counts as 1 or 0. `Elementwise`, in
+op.py, keeps a row together. `np` is NumPy: `np.add(a, b)` is a + b, for numbers or for arrays.
+
+A rule never reads `.data` and has no `if` on an input. So it works on Values too, and then gives
+the derivative as a graph, which can be differentiated again.
 
 The keywords are not calculus, and you can skip them: `symbol` is how Python writes the op,
-`needs` goes in its error message, and `export` is its name in PyTorch and JAX.
+`needs` goes in its error message, and `export` is its code in other libraries.
 """
 
 import numpy as np
@@ -38,6 +41,7 @@ SIGMOID = Elementwise("sigmoid", lambda x: 1 / (1 + np.exp(-x)), lambda x, out: 
                               "jax": "jax.nn.sigmoid({0})"})
 
 # x ** p. The fixed number p is not an input but a setting: POWER.using(p=3) cubes.
+# The rule is p * x ** (p - 1). It writes x for x ** 1, and 0 if p is 0, where x = 0 would fail.
 POWER = Elementwise("power", lambda x, p: x**p,
                     lambda x, out, p: p * (x if p == 2 else x ** (p - 1)) if p else 0.0,
                     symbol="**", needs="a positive base, unless the exponent is 0, 1, 2, 3…")
@@ -61,4 +65,4 @@ STOP_GRADIENT = Flat("stop_gradient", lambda x: x,
                              "jax": "jax.lax.stop_gradient({0})"})
 # fmt: on
 
-add_to_table(globals())
+add_to_table(globals())  # lists the ops above, so that np.exp(x) finds EXP when x is a Value

@@ -1,6 +1,7 @@
 """The passes over a graph: forward for values, backward for gradients.
 
 Each is a plain loop over the nodes in topological order, so a graph may be of any depth.
+`backpropagate` is the calculus. `y.backward()` sorts the graph, runs it, and stores the result.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,10 +15,10 @@ from .value import Value, method
 
 def backpropagate(
     order: Sequence[Value],
-    seed: Operand = 1.0,
+    seed: Operand = 1.0,  # the output's own gradient
     among: set[Value] | None = None,  # if given, only these nodes get a gradient
     read: Read = read_numbers,  # gives the numbers in a node's inputs, and its own number
-    watch: Watch | None = None,  # is shown every step: that is how the stepper sees them
+    watch: Watch | None = None,  # a function to call at every step, as the stepper does
 ) -> dict[Value, Operand]:
     """The gradient of the output, which is last in `order`, with respect to each node."""
     grads = {order[-1]: seed}
@@ -37,21 +38,22 @@ def backpropagate(
 @fast.remembered  # a graph that is computed again and again is sorted only once
 def topological_order(*outputs: Value) -> list[Value]:
     """Every node behind the outputs, each one after all of its inputs."""
-    # This is a depth-first visit. Lists stand in for recursion, which Python limits.
+    # This is lesson 6's `visit` as a loop, since Python limits the depth of recursion.
+    # To enter a node is to call `visit` on it, and to leave it is to return.
     order: list[Value] = []
     seen: set[Value] = set()
     path: list[Value] = []  # the nodes that we have entered but not left
-    waiting = []  # for each of those, its siblings that are still to be visited
-    todo = iter(outputs)
+    waiting = []  # for each of those, the `todo` to go back to when we leave it
+    todo = iter(outputs)  # a `for` over an iterator goes on from where the last one stopped
     while True:
         for x in todo:
-            if x not in seen:  # enter x: visit its inputs now, and its siblings later
+            if x not in seen:  # enter x: visit its inputs now, and the rest of `todo` later
                 seen.add(x)
                 path.append(x)
                 waiting.append(todo)
                 todo = iter(x.inputs)
                 break
-        else:  # no break: all of a node's inputs are in the order, so it can follow them
+        else:  # the `for` ran out with no break: a node's inputs are all listed, so leave it
             if not path:
                 return order
             order.append(path.pop())
@@ -61,6 +63,7 @@ def topological_order(*outputs: Value) -> list[Value]:
 @method
 def forward(output: Value) -> Value:
     """Compute the graph again from its inputs' current data. If an op fails, nothing changes."""
+    # Replay gives the nodes that have an input which changed. `_numbers` is where .data is kept.
     with staleness.Replay(topological_order(output)) as out_of_date:
         for node in out_of_date:
             node._numbers = node.op.evaluate(node.inputs)
@@ -89,7 +92,8 @@ def zero_grad(output: Value) -> None:
 
 def gradients(output: Value, wrt: Value | Iterable[Value]) -> Any:
     """The derivative of `output` with respect to a node, or a list for several. Stores nothing."""
-    order, nodes = checked_order(output), checks.as_variables(wrt)
+    order = checked_order(output)
+    nodes = checks.as_variables(wrt)  # "with respect to": one node or several, as a list
     grads = checked_gradients(order, nodes, among=downstream(order, nodes))
     result = backprop.pick(nodes, grads)  # 0 for a node that the output does not depend on
     return result[0] if isinstance(wrt, Value) else result

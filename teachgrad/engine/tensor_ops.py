@@ -30,6 +30,8 @@ MEAN = Reduction(
 )
 
 
+# A side of a @ b may be a vector (ndim is 1), or a batch of matrices. On a first reading, take both
+# to be matrices: only `upstream @ flip(b)` and `flip(a) @ upstream` are left.
 def matmul_left(upstream: Operand, a: Operand, b: Operand) -> Operand:
     """The gradient of a, in a @ b. For two matrices it is upstream @ b.T."""
     if b.ndim == 1:
@@ -55,12 +57,14 @@ def row(x: Operand) -> Operand:
 
 
 def column(x: Operand) -> Operand:
+    """Each vector in a batch as a matrix of one column."""
     return x.reshape(*x.shape, 1) if shape_of(x) else x
 
 
 MATMUL = Linear("matmul", np.matmul, matmul_left, matmul_right, symbol="@")
 
-# An op that moves elements about moves their gradients back.
+# An op that moves elements about moves their gradients back. argsort gives the order of axes
+# that undoes a transpose.
 RESHAPE = Linear(
     "reshape",
     lambda x, shape: x.reshape(shape),
@@ -83,6 +87,7 @@ def scatter(x: Data, key: Any, shape: Shape) -> Data:
     return out
 
 
+# `key` is what stands in the brackets of x[key]. Each of these two ops is the other's rule.
 INDEX: Op = Linear(
     "index",
     lambda x, key: x[key],
@@ -112,7 +117,7 @@ class Join(Op):
         return SCATTER.using(key=self.rules[0](i, **self.params), shape=out.shape)(tangent)
 
 
-ALL = (slice(None),)  # the : in x[:, 0]
+ALL = (slice(None),)  # the : in x[:, 0]. So (*ALL * 2, i) is the key of x[:, :, i]
 STACK = Join(
     "stack",
     lambda *xs, axis: np.stack(xs, axis),
@@ -127,4 +132,4 @@ CONCATENATE = Join(
     export="{m}.concatenate([{all}], {axis})",
 )
 
-add_to_table(globals())
+add_to_table(globals())  # lists the ops above, as in ops.py

@@ -1,7 +1,10 @@
 """Value: a number that remembers how it was computed.
 
 Every node of a graph is a Value. It points back at its inputs, so the output is the graph.
-In type hints, `Data` is a float or an array, and an `Operand` is either Data or a Value.
+A node with no inputs is a leaf: a variable, which gets a gradient, or a constant, which does not.
+
+What follows `:` or `->` is a type hint, and does not change what the code does. `Data` is a float
+or an array, and an `Operand` is either Data or a Value.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,7 +23,7 @@ class Value(Storage):
     __slots__ = ("op", "inputs", "needs_grad", "label", "groups")  # a fixed list saves memory
 
     def __init__(self, data: Any, label: str | None = None) -> None:
-        # Storage keeps .data, .grad and .shape. Its .numbers is .data for reading only.
+        # Storage keeps .data, .grad and .shape. as_data checks the numbers, and copies them.
         super().__init__(as_data(data))
         self.op: Any = None  # the operation that computed this node. A leaf has none
         self.inputs: tuple[Value, ...] = ()  # the nodes that it was computed from
@@ -36,14 +39,14 @@ class Value(Storage):
 
 def record(op: Any, operands: Sequence[Operand]) -> Value:
     """Compute an op, and return a new node that remembers the op and its inputs."""
-    inputs = tuple(map(as_value, operands))
+    inputs = tuple(map(as_value, operands))  # in a + 2, the 2 becomes a node too
     result = op.evaluate(inputs)  # the op's function, on the inputs' numbers
-    if not recording.get():
+    if not recording.get():  # inside `with tg.no_grad():`
         return Unrecorded.holding(result)
-    node = Value.holding(result)
+    node = Value.holding(result)  # like Value(result), but needs_grad starts as False
     node.op, node.inputs = op, inputs
     for x in inputs:
-        if x.needs_grad and op.rules:  # an op with no rules, such as <, has no derivative
+        if x.needs_grad and op.rules:  # the rules are its local derivatives. < has none
             node.needs_grad = True
     return node
 
@@ -60,7 +63,7 @@ class Unrecorded(Value):
 
 
 def as_value(x: Operand) -> Value:
-    """A Value as it is, numbers as a constant, and a list that holds Values as their stack."""
+    """A Value as it is, numbers as a constant, and a list that holds Values as one tensor."""
     if isinstance(x, Value):
         return x
     if holds_values(x):
@@ -69,10 +72,11 @@ def as_value(x: Operand) -> Value:
 
 
 def holds_values(x: object) -> bool:
+    """Is x a Value, or a list with a Value somewhere in it?"""
     return isinstance(x, Value) or (isinstance(x, (list, tuple)) and any(map(holds_values, x)))
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])  # a type hint: any function
 
 
 def method(f: Function) -> Function:
