@@ -13,10 +13,12 @@ dependencies:
   - anywidget
   - matplotlib-base
   - jupyterlab
+  - ipython
+  - nbformat
   - nbval
   - pytest
   - scikit-learn
   - tqdm
   - pip
   - pip:
-      - .
+      - .  # with the rest of pyproject.toml's dependencies: pygraphviz and resvg-py

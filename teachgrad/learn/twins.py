@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable
+from operator import is_
 from typing import Any
 
 from ..engine import Value
+from ..engine.support.copying import copy_graph
 from ..engine.support.effects import no_trace
 from ..engine.sweeps import topological_order
 from ..engine.value import as_value
@@ -39,12 +41,16 @@ class Rebound:
 
     def __call__(self, x: Any) -> Value:
         out = as_value(self._function(x))
-        new: dict[Value, Any] = dict(zip(self._originals, self._copies, strict=True))
-        for node in topological_order(out):
-            if node.op and not new.keys().isdisjoint(node.inputs):
-                new[node] = node.op(*(new.get(a, a) for a in node.inputs))
-                new[node].label, new[node].groups = node.label, node.groups
-        return as_value(new.get(out, out))
+        copies = dict(zip(self._originals, self._copies, strict=True))
+
+        def recomputed(node: Value, inputs: tuple[Value, ...]) -> Value:
+            if not node.op or all(map(is_, inputs, node.inputs)):
+                return copies.get(node, node)
+            twin = as_value(node.op(*inputs))
+            twin.label, twin.groups = node.label, node.groups
+            return twin
+
+        return copy_graph(topological_order(out), recomputed)[out]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Rebound":
         return Rebound(self._function, self._originals, copy.deepcopy(self._copies, memo))

@@ -61,8 +61,8 @@ class Mistake:
         return [x for x in found if not wanted.isdisjoint(x.nodes) and is_finite(x.grad)]
 
     def _at_nodes(self, graph: Rerun, wanted: set[Value]) -> Iterator[Outcome]:
-        forms = [(arrow, None) for arrow in self.arrows] + [(None, self.fork)] * bool(self.fork)
-        for arrow, fork in forms:
+        at_forks = [(None, self.fork)] if self.fork else []
+        for arrow, fork in [(arrow, None) for arrow in self.arrows] + at_forks:
             grads, places = graph.sweep(arrow, fork)
             for only in [None, *(x for x in places if x in wanted)] if places else ():
                 version = partial(_swept, arrow, fork, only)

@@ -30,8 +30,8 @@ class Problem:
         given = sorted(
             f"{x.label} = {text.numbers(x.numbers)}" for x in self._order if not x.inputs
         )
-        how = ", to three significant digits" * (self.level == 3)
-        by_element = ", where × and ² act on each element" * (self.level == 4)
+        how = ", to three significant digits" if self.level == 3 else ""
+        by_element = ", where × and ² act on each element" if self.level == 4 else ""
         lines = ", ".join(self._lines) + by_element
         return f"Let {', '.join(given)}.\n{lines}.\nFind {self._asked}{how}."
 
