@@ -74,7 +74,8 @@ def deep_network() -> tg.Value:
     for block, layer in np.ndindex(16, 10):
         with tg.group(f"block {block}"), tg.group(f"layer {layer}"):
             xs = [neuron(k) for k in range(10)]
-    return sum(xs[1:], xs[0])
+    y: tg.Value = sum(xs[1:], xs[0])
+    return y
 
 
 def race(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

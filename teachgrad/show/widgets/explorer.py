@@ -68,7 +68,9 @@ def _read(levels: Levels) -> tuple[Reading, str]:
         with allow_nonfinite():
             grads = checked_gradients(order, [])
     zeros = {x: np.zeros(x.shape) for x in order if x.needs_grad and x not in grads}
-    return Reading(values, {**grads, **zeros}), remark
+    # A folded box sums plain floats many times faster than NumPy's.
+    plain = {x: grad if x.shape else float(grad) for x, grad in {**grads, **zeros}.items()}
+    return Reading(values, plain), remark
 
 
 def explore(
