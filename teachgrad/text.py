@@ -46,7 +46,7 @@ def shape(sizes: Shape) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" + "s" * (n != 1)
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"
 
 
 def listing(items: list[str], most: int = 4) -> str:

@@ -38,7 +38,7 @@ class Compiled:
         return value, grads[0] if self._single else grads
 
     def _run_batches(self) -> tuple[float, list[Any]] | None:
-        """None leaves the job to the engine, which knows what is an error and how to say so."""
+        """None leaves the job to the engine, which has the checks and the error messages."""
         if self._program is None:
             return None
         try:
