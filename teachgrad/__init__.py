@@ -58,6 +58,7 @@ from .layers.shapes import flatten, pad, squeeze, swapaxes
 from .layers.softmax import log_softmax, softmax
 from .learn import nn, optim
 from .learn.descent import descend, update
+from .pytorch import from_torch, parameters
 from .rewrite.compile import compile as compile
 from .rewrite.expand import expand
 from .rewrite.schedule import schedule
@@ -101,13 +102,13 @@ __all__ = [
     "TooLargeError", "Value", "allow_nonfinite", "attention", "attribute",
     "binary_cross_entropy_with_logits", "check_backward", "check_engine", "checkup", "clip",
     "concatenate", "const", "conv2d", "cos", "cross_entropy", "descend", "diagnose", "draw",
-    "exercise", "exp", "expand", "explore", "flatten", "formula", "gelu", "grad", "gradcheck",
-    "gradients", "group", "hessian", "jacobian", "jvp", "layer_norm", "log", "log_softmax",
-    "logsumexp", "max_pool2d", "maximum", "mean", "minimum", "mse", "nn", "no_grad", "optim", "pad",
-    "paths", "plots", "problem", "prod", "quiz", "relu", "reshape", "schedule", "sigmoid",
-    "simplify", "sin", "sliders", "softmax", "source", "sqrt", "squeeze", "stack", "std", "stepper",
-    "steps", "stop_gradient", "swapaxes", "tanh", "terms", "topological_order", "transpose",
-    "update", "var", "watch", "where",
+    "exercise", "exp", "expand", "explore", "flatten", "formula", "from_torch", "gelu", "grad",
+    "gradcheck", "gradients", "group", "hessian", "jacobian", "jvp", "layer_norm", "log",
+    "log_softmax", "logsumexp", "max_pool2d", "maximum", "mean", "minimum", "mse", "nn", "no_grad",
+    "optim", "pad", "parameters", "paths", "plots", "problem", "prod", "quiz", "relu", "reshape",
+    "schedule", "sigmoid", "simplify", "sin", "sliders", "softmax", "source", "sqrt", "squeeze",
+    "stack", "std", "stepper", "steps", "stop_gradient", "swapaxes", "tanh", "terms",
+    "topological_order", "transpose", "update", "var", "watch", "where",
 ]  # fmt: skip
 
 

@@ -20,6 +20,7 @@ LAYERS = [
     "calculus rewrite",
     "learn",
     "explain",
+    "pytorch",
     "show",
     "practice",
 ]
@@ -46,6 +47,7 @@ def test_imports_run_downward(layer):
     assert files and "sklearn" not in others
     assert all(LEVELS[name] < LEVELS.get(layer, 2) for name in ours), ours
     assert layer in ("show", "practice") or not others & VIEW_LIBRARIES
+    assert layer == "pytorch" or "torch" not in others
     assert layer != "engine" or others == {"numpy"}
 
 

@@ -14,6 +14,7 @@ from ..engine.support.data import Data, as_data, editable, is_finite, shape_of
 from ..engine.support.effects import no_trace
 from ..engine.support.errors import DomainError, ShapeError, TooLargeError
 from ..engine.support.modes import with_grad
+from ..engine.support.torch_habits import refuse_torch
 from ..engine.sweeps import gradients, topological_order
 
 METHODS = {
@@ -67,6 +68,7 @@ def attribute(
         raise TypeError("attribute needs a function, as in attribute(lambda x: model(x)[3], x).")
     if not isinstance(method, str) or method not in METHODS:
         raise ValueError(f"method must be one of {list(METHODS)}, but got {method!r}.")
+    refuse_torch(f)
     if method == "saliency" and baseline is not None:
         raise ValueError('Saliency has no baseline. Leave it out, or use method="integrated".')
     if not isinstance(steps, Integral) or steps < 1:

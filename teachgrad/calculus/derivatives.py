@@ -18,6 +18,7 @@ from ..engine.support.data import Operand, shape_of
 from ..engine.support.edges import read_nodes
 from ..engine.support.errors import DomainError, ShapeError, TooLargeError
 from ..engine.support.modes import differentiating, with_grad
+from ..engine.support.torch_habits import refuse_torch
 from ..engine.sweeps import backpropagate, checked_order, downstream, topological_order
 from ..engine.value import as_value
 from .forward_mode import push_forward
@@ -78,6 +79,7 @@ def call(f: Function, *args: Any, **kwargs: Any) -> Value:
 
 
 def require_function(f: Any) -> Function:
+    refuse_torch(f)
     if not callable(f):
         raise TypeError(
             f"Expected a function, such as lambda x: x**2, but got {type(f).__name__}. "

@@ -21,6 +21,7 @@ from ..engine import Value
 from ..engine.support.checks import require_value
 from ..engine.support.data import Data
 from ..engine.support.modes import allow_nonfinite
+from ..engine.support.torch_habits import refuse_torch
 from ..engine.sweeps import backpropagate, topological_order
 from ..names import Scopes, find_names, is_constant, part_names
 from ..rewrite.parts import parts_of
@@ -278,6 +279,7 @@ class Level:
 
 
 def as_output(y: Any) -> Value:
+    refuse_torch(y)
     if callable(y):
         call = "model(x)" if hasattr(y, "parameters") else "f(Value(2))"
         raise TypeError(

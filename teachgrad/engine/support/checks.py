@@ -7,6 +7,7 @@ from ..value import Unrecorded, Value
 from .data import Data, as_data, shape_of
 from .errors import ShapeError, StaleGraphError
 from .staleness import stale_nodes
+from .torch_habits import refuse_torch
 
 
 def ready(order: list[Value], scalar: bool) -> list[Value]:
@@ -45,6 +46,7 @@ def as_upstream(upstream: Any, output: Value) -> Data:
 
 def require_value(x: object, role: str = "the output") -> Value:
     if not isinstance(x, Value):
+        refuse_torch(x, is_output=role.startswith("the output"))
         raise TypeError(
             f"Expected a Value as {role}, but got {x!r:.40} ({type(x).__name__}). Start from "
             "variables such as a = Value(2), and compute with them, not with their .data."

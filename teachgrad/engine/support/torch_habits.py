@@ -61,6 +61,26 @@ def takes_dim(f: Function) -> Function:
     return cast(Function, function)
 
 
+def is_torch(x: object, kind: str) -> bool:
+    """Is x PyTorch's "Tensor" or "Module"? This does not import PyTorch."""
+    return any(c.__name__ == kind and c.__module__.startswith("torch") for c in type(x).__mro__)
+
+
+def refuse_torch(x: object, is_output: bool = True) -> None:
+    """For a tool that takes Values."""
+    if is_torch(x, "Module"):
+        what, line = "module", "y = tg.from_torch(model, x)"
+    elif is_torch(x, "Tensor"):
+        what, line = "tensor", "y = tg.from_torch(lambda: loss_fn(model(x), labels))"
+    else:
+        return
+    then = "pass y" if is_output else 'pass a variable of y, as in tg.parameters(y)["fc1.weight"]'
+    raise TypeError(
+        f"This is a PyTorch {what}, and teachgrad works on Values. Bring the code in with "
+        f"`{line}`, and {then}."
+    )
+
+
 class Size(int):
     """A number of elements. In PyTorch, `size` is a method."""
 

@@ -23,6 +23,7 @@ from ...explain.levels import Levels
 from ...learn.history import History
 from ...learn.optim import as_parameters
 from ...names import find_names
+from ...pytorch import for_plotting
 from ...text import rms
 from .contour_labels import label_contours
 from .plane import Plane
@@ -119,7 +120,9 @@ def boundary(
 
     A model with one output is cut at 0, or at 0.5 if it gives probabilities or is fitted to the
     labels 0 and 1. The title says which, and `cut` sets another place.
+    A PyTorch model is run in eval mode, and is left as it was.
     """
+    model, X, labels = for_plotting(model, X, labels)
     plane = Plane(X, labels)
     on_points, on_grid = (plane.scores(model, at).numbers for at in (plane.points, plane.grid))
     if cut is not None and not (isinstance(cut, Real) and math.isfinite(cut)):

@@ -11,6 +11,7 @@ import traitlets
 from ...engine.support.checks import require_value
 from ...engine.support.data import is_finite
 from ...engine.support.modes import allow_nonfinite
+from ...engine.support.torch_habits import refuse_torch
 from ...engine.value import const
 from ...explain.folds import Box
 from ...explain.levels import Level, Levels
@@ -263,6 +264,7 @@ def sliders(subject: Any, /, **inputs: Any) -> Sliders:
     """
     # Any other `gradients=` is the start or range of an input of that name.
     gradients = inputs.pop("gradients") if isinstance(inputs.get("gradients"), bool) else True
+    refuse_torch(subject)
     if callable(subject):
         return Sliders(Function(subject, inputs), gradients)
     output = require_value(subject, "the output (or else a function)")

@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from ... import text
 from ...engine import Value
 from ...engine.support.data import Data
+from ...engine.support.torch_habits import is_torch
 from ...engine.value import const
 from ...layers.losses import cross_entropy, mse
 from ...learn.descent import descend
@@ -219,6 +220,11 @@ def watch(model: Model, X: Any, labels: Any, optimiser: Any, steps: int = 100) -
     An interrupt ends the run early and loses nothing.
     The loss is cross-entropy, or the mean squared error if the model gives one number a point.
     """
+    if is_torch(model, "Module"):
+        raise TypeError(
+            "watch trains a model from tg.nn. For a PyTorch model, call tg.plots.boundary(model, "
+            "X, labels) as it trains, or bring it in with `y = tg.from_torch(model, X)`."
+        )
     if not (hasattr(optimiser, "step") and hasattr(optimiser, "params")):
         raise TypeError("Expected an optimiser, as in tg.optim.Adam(model.parameters(), lr=0.05).")
     if not isinstance(steps, Integral) or steps < 1:

@@ -1,0 +1,63 @@
+"""Bring a PyTorch model in as ordinary Values. PyTorch is imported only when that is asked for.
+
+models     which modules and tensors the user's code has, and what they are called
+recorder   runs the code once, and notes each call
+memory     what each tensor holds at each moment, through views and in-place writes
+keeper     puts back all that the run changed
+build      the calls as a graph: `translate` and `layers` give our ops, and `opaque` the rest
+leaves     the graph's parameters and data, with their names
+check      compares that graph with PyTorch's values and gradients
+training   a PyTorch optimiser, in the form that `checkup` needs
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Value
+from ..engine.support.torch_habits import is_torch
+from ..engine.sweeps import topological_order, variables
+from ..names import find_names
+
+
+def from_torch(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run PyTorch code once, and give its result as a Value. A tuple gives a tuple of Values.
+
+        y = tg.from_torch(lambda: F.cross_entropy(model(x), labels))
+
+    The graph is checked against PyTorch's own values and gradients. The model is left as it was.
+    """
+    if sys.platform == "emscripten":
+        raise ImportError(
+            "PyTorch does not run in a browser, so from_torch needs a local install of teachgrad."
+        )
+    if find_spec("torch") is None:
+        raise ImportError("from_torch needs PyTorch. Install it with: pip install torch")
+    from .run import run
+
+    return run(f, args, kwargs)
+
+
+def parameters(y: Value) -> dict[str, Value]:
+    """The variables behind y, by the names that drawings show: `tg.parameters(y)["fc1.weight"]`."""
+    order = topological_order(y)
+    names = find_names(order)
+    return {names[x]: x for x in variables(order)}
+
+
+def for_plotting(model: Any, X: Any, labels: Any) -> tuple[Any, Any, Any]:
+    """A PyTorch model as a function of a Value, and tensors as arrays. Others stay as they are."""
+    examples = X
+    X, labels = (x.tolist() if is_torch(x, "Tensor") else x for x in (X, labels))
+    is_function = isinstance(model, FunctionType | MethodType)
+    if not (is_torch(model, "Module") or (is_function and is_torch(examples, "Tensor"))):
+        return model, X, labels
+    from .run import predict
+
+    column = np.shape(labels)[1:] == (1,)  # as PyTorch's losses want them for one output
+    return partial(predict, model, examples), X, np.ravel(labels) if column else labels

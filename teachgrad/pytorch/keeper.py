@@ -1,0 +1,80 @@
+"""Put back all that running a model changes: numbers, gradients, modes and random streams."""
+
+import random
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+MEMBERS = ("_parameters", "_buffers", "_modules")  # where a module keeps those attributes
+
+
+class Keeper(ExitStack):
+    """Is told of each thing before it can change. Leaving the block undoes it all, last first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.known: dict[int, object] = {}
+        self.callback(torch.set_rng_state, torch.get_rng_state())
+        self.callback(random.setstate, random.getstate())
+        self.callback(np.random.set_state, np.random.get_state())
+
+    def module(self, root: nn.Module) -> None:
+        """Each attribute of it and of its parts, such as the mode, or a buffer that is replaced."""
+        for module in () if id(root) in self.known else root.modules():
+            if self._is_new(module):
+                for members in vars(module), *(vars(module).get(key) for key in MEMBERS):
+                    if isinstance(members, dict):
+                        self.callback(_refill, members, dict(members))
+
+    def tensor(self, tensor: Tensor) -> None:
+        """All but its numbers: where they are kept, `.requires_grad` and `.grad`."""
+        if tensor.is_leaf and self._is_new(tensor):
+            self.callback(_restorer(tensor))
+
+    def numbers(self, tensor: Tensor) -> None:
+        # A write through .data leaves the user's own graphs of this tensor usable.
+        data = tensor.data
+        self.callback(_write, data, data.clone())
+
+    def generator(self, generator: torch.Generator) -> None:
+        if self._is_new(generator):
+            self.callback(generator.set_state, generator.get_state())
+
+    def _is_new(self, thing: object) -> bool:
+        new = id(thing) not in self.known
+        self.known[id(thing)] = thing
+        return new
+
+
+def _refill(members: dict[str, Any], before: dict[str, Any]) -> None:
+    members.clear()
+    members.update(before)
+
+
+def _write(data: Tensor, before: Tensor) -> None:
+    if data.layout != torch.strided or not torch.equal(data, before):
+        with torch.inference_mode():
+            data.copy_(before)
+
+
+def _restorer(tensor: Tensor) -> Callable[[], None]:
+    data, needed, grad = tensor.data, tensor.requires_grad, tensor.grad
+    base = tensor if tensor._base is None else tensor._base
+
+    def restore() -> None:
+        if not tensor.is_leaf:  # a result was written into it, and it joined the graph
+            with suppress(RuntimeError):
+                base.detach_()
+        if data.layout == torch.strided and not tensor.is_set_to(data):
+            tensor.data = data
+        if tensor.is_leaf:
+            if tensor.requires_grad != needed:
+                tensor.requires_grad = needed
+            if tensor.grad is not grad:
+                tensor.grad = grad
+
+    return restore

@@ -1,0 +1,46 @@
+"""The leaves of a graph from PyTorch. They remember their tensors, for `checkup`."""
+
+from torch import Tensor, nn
+
+from ..engine import Value
+from ..engine.support.modes import open_groups
+from .recorder import Recorder
+from .tape import Slot, numbers
+
+Trained = dict[int, tuple[str, Tensor]]  # by id, each tensor that is meant to learn, and its name
+
+
+class Leaf(Value):
+    __slots__ = ("tensor", "trained")  # a copy of the node has neither
+
+    tensor: Tensor | None  # the user's own, if this is a variable
+    trained: Trained  # of the whole model, so also those that are missing from the graph
+
+
+class Leaves:
+    """Makes the node for each slot that no call made, once for all attempts at the graph."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.models, self.outer = recorder.models, open_groups.get()
+        self.members = self.models.settle(set(recorder.memory.members))
+        self.made: dict[Slot, Value] = {}
+        owned = [x for _, x in self.members.values() if isinstance(x, nn.Parameter)]
+        loose = [x.source for x in recorder.memory.variables.values() if x.source is not None]
+        # Beside a model, a plain tensor that wants a gradient is likely to be its input.
+        loose = [x for x in loose if isinstance(x, nn.Parameter) or not owned]
+        self.trained = {id(x): (self._name(x), x) for x in [*owned, *loose] if x.requires_grad}
+
+    def __call__(self, slot: Slot) -> Value:
+        if slot not in self.made:
+            leaf = self.made[slot] = Leaf.holding(numbers(slot.tensor))
+            leaf.needs_grad, leaf.label = slot.tracked, self._name(slot.source) or None
+            leaf.tensor, leaf.trained = slot.source if slot.tracked else None, self.trained
+            if leaf.label and slot.source is not None and slot.source.shape != slot.tensor.shape:
+                leaf.label += "[…]"
+            if slot.source is not None and id(slot.source) not in self.members:
+                leaf.groups = self.outer  # data is no part of the module that first uses it
+        return self.made[slot]
+
+    def _name(self, tensor: Tensor | None) -> str:
+        member = self.members.get(id(tensor))
+        return member[0] if member else self.models.name(tensor)

@@ -1,0 +1,306 @@
+"""Run PyTorch code as it is, and note each call as the user wrote it: linear, conv2d, softmax."""
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as hooks
+from torch.overrides import TorchFunctionMode
+
+from ..engine.support.errors import TooLargeError
+from ..engine.support.modes import open_groups
+from .keeper import Keeper
+from .memory import Memory, address, edge, layout
+from .models import Models
+from .tape import Call, Slot, Stream, found, is_fractional, swapped
+
+MAX_NUMBERS = 200_000_000  # in the parameters, the data and all results together
+MAX_CALLS = 100_000
+
+VIEW_ATTRIBUTES = {"T", "mT", "H", "mH", "data", "real", "imag"}
+WRITING_OPERATORS = {"setitem", "iadd", "isub", "imul", "idiv", "itruediv", "ifloordiv", "imod"}
+WRITING_OPERATORS |= {"ipow", "iand", "ior", "ixor", "ilshift", "irshift"}
+SETTINGS = {"set", "delete", "requires_grad", "detach", "share_memory"}  # as in x.detach_()
+
+
+class Recorder(TorchFunctionMode):
+    def __init__(self, models: Models, keeper: Keeper) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.models, self.keeper = models, keeper
+        self.memory = Memory(keeper, self._new_call)
+        self.calls: list[Call] = []  # those on live numbers, each after those that it depends on
+        self.outputs: dict[Slot, Tensor] = {}
+        self.groups = open_groups.get()
+        self.modules: list[nn.Module] = []  # those being called, outermost first
+        self.counted: dict[int, Tensor] = {}
+        self.size = 0
+        self.busy, self.thread = False, threading.get_ident()
+
+    def record(self, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """What f returns, with a slot for each tensor."""
+        for root in self.models.roots:
+            self.keeper.module(root)
+        with ExitStack() as stack:
+            stack.enter_context(hooks.register_module_forward_pre_hook(self._enter))
+            stack.enter_context(hooks.register_module_forward_hook(self._leave, always_call=True))
+            stack.enter_context(self._own_functions())
+            if "torch._dynamo" in sys.modules:  # a compiled model runs as it was written
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            with self:
+                result = f(*args, **kwargs)
+        self.outputs = {self.memory.read(x): x for x in found(Tensor, result)}
+        return swapped(Tensor, self.memory.read, result)
+
+    def count(self, tensors: Iterable[Tensor], results: int = 0) -> None:
+        """Add to the size of the job. Each of the tensors counts once."""
+        for x in tensors:
+            if id(x) not in self.counted:
+                self.counted[id(x)] = x
+                self.size += x.numel()
+        self.size += results
+        if self.size > MAX_NUMBERS:
+            raise TooLargeError(
+                f"This model's parameters, data and results have at least {self.size:,} numbers, "
+                f"and from_torch stops at {MAX_NUMBERS:,}. Try fewer examples, or one part of the "
+                "model, as in tg.from_torch(model.layers[0], x)."
+            )
+
+    # PyTorch calls these.
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = getattr(func, "__name__", type(func).__name__)
+        if name == "__get__":
+            name = getattr(func.__self__, "__name__", "")
+            if name not in VIEW_ATTRIBUTES:
+                return func(*args, **kwargs)
+        if self.busy:
+            return func(*args, **kwargs)
+        if func is nn.functional.multi_head_attention_forward:
+            with self:
+                return _unhooked(func)(*args, **kwargs)
+        if func in (Tensor.backward, torch.autograd.backward):
+            raise ValueError(
+                "This code calls backward(). Give from_torch only the forward pass, up to the "
+                "loss. Then call backward() on the Value that it gives."
+            )
+        if func is torch.autograd.grad:  # the check goes back through the same graph
+            kwargs = kwargs | {"retain_graph": True}
+        standard = not str(getattr(func, "__module__", "")).startswith("torch._ops")
+        with self._paused():
+            return self._call(name.partition(".")[0], func, args, kwargs, standard)
+
+    def _enter(self, module: nn.Module, args: Any) -> None:
+        if self.busy or threading.get_ident() != self.thread:
+            return
+        with self._paused():
+            if not self.modules or id(module) not in self.models.paths:
+                self._meet(module)
+        self.groups += (self.models.group(module, self.modules[-1] if self.modules else None),)
+        self.modules.append(module)
+
+    def _leave(self, module: nn.Module, args: Any, result: Any) -> None:
+        if not self.busy and threading.get_ident() == self.thread and self.modules[-1:] == [module]:
+            self.modules.pop()
+            self.groups = self.groups[:-1]
+
+    @contextmanager
+    def _own_functions(self) -> Iterator[None]:
+        """A mode is not told of a user's `autograd.Function`, so its `apply` is wrapped."""
+        base: Any = torch.autograd.Function.__base__
+        outer = vars(base).get("apply")
+
+        def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
+            func = outer.__get__(None, cls) if outer else super(base, cls).apply
+            if self.busy or threading.get_ident() != self.thread:
+                return func(*args, **kwargs)
+            with self._paused():
+                return self._call(cls.__name__, func, args, kwargs, standard=False)
+
+        base.apply = classmethod(apply)
+        try:
+            yield
+        finally:
+            del base.apply
+            if outer:
+                base.apply = outer
+
+    # One call.
+
+    def _call(self, name: str, func: Any, args: Any, kwargs: Any, standard: bool) -> Any:
+        tensors = list(found(Tensor, (args, kwargs)))
+        if not all(map(_has_memory, tensors)):  # inside vmap
+            return func(*args, **kwargs)
+        self.count(x for x in tensors if isinstance(x, nn.Parameter))
+        for x in tensors:
+            self.memory.read(x)
+        if name.endswith("_") and name.strip("_") in SETTINGS:
+            return func(*args, **kwargs)
+        given = {key: x for key, x in kwargs.items() if key != "out"}
+        kinds = Tensor, torch.Generator, np.ndarray, slice
+        slots, settings = swapped(kinds, self._as_it_is, (args, given))
+        targets = _targets(name, args, kwargs) if standard else tensors
+        self.count(targets)
+        for x in targets:
+            self.memory.will_write(x)
+        before = {id(x): (self.memory.read(x).tensor, layout(x), _version(x)) for x in targets}
+        state = torch.get_rng_state()
+
+        result = func(*args, **kwargs)
+
+        call = Call(_plain(name) if standard else name, func, slots, settings, self.groups)
+        call.standard = standard
+        call.random_state = None if torch.equal(state, torch.get_rng_state()) else state
+        written = {id(x): x for x in targets if _is_written(x, *before[id(x)])}
+        outputs = list(found(Tensor, args[0] if name == "__setitem__" else result))
+        if all(map(_has_memory, outputs)):
+            self._note(call, outputs, tensors, written)
+        return result
+
+    def _note(
+        self, call: Call, outputs: list[Tensor], inputs: list[Tensor], written: dict[int, Tensor]
+    ) -> None:
+        """Give a slot to each result, and to each tensor that the call wrote to."""
+        live = any(x.live for x in call.inputs) and not _takes_only_a_shape(call.name)
+        if live and outputs:
+            self._keep(call)
+        for x in outputs:
+            if "empty" in call.name and call.standard:  # whatever was in that memory may be nan
+                x.detach().zero_()
+            tracked = live and torch.is_grad_enabled() and x.grad_fn is not None
+            slot = Slot(x.detach(), live, tracked, call if live else None)
+            call.results.append(slot)
+            member = self.memory.members.get(id(x))
+            if id(x) in written:
+                if not self.memory.is_followed(x):
+                    continue
+            elif member and member.layout == layout(x):  # an input, handed back as it was
+                continue
+            slot.edge = edge(x) if slot.tracked else None
+            if live and _is_batch(call):
+                slot.call, slot.source = None, call.args[0].source
+            self.count((), x.numel())
+            if written.pop(id(x), None) is None:
+                self.memory.made(x, slot, inputs)
+            else:
+                self.memory.was_written(x, slot)
+        for x in written.values():
+            self.memory.was_written(x, None)
+
+    def _new_call(self, name: str, func: Any, *args: Any) -> Call:
+        return self._keep(Call(name, func, args, {}, self.groups))
+
+    def _keep(self, call: Call) -> Call:
+        if len(self.calls) >= MAX_CALLS:
+            raise TooLargeError(
+                f"This code makes more than {MAX_CALLS:,} calls to PyTorch, where from_torch "
+                "stops. Give it one forward pass, on a shorter sequence."
+            )
+        call.line = _users_line()
+        self.calls.append(call)
+        return call
+
+    def _as_it_is(self, x: Any) -> Any:
+        """An argument in a form that later changes to it do not reach."""
+        if isinstance(x, Tensor):
+            return self.memory.read(x)
+        if isinstance(x, torch.Generator):
+            self.keeper.generator(x)
+            return Stream(x.get_state())
+        if isinstance(x, slice):
+            return slice(*swapped(Tensor, int, (x.start, x.stop, x.step)))
+        return x.copy()
+
+    def _meet(self, module: nn.Module) -> None:
+        tensors = [*module.parameters(), *module.buffers()]
+        if any(map(nn.parameter.is_lazy, tensors)):
+            raise ValueError(
+                "This model has a lazy layer, whose weights are not made yet. Call the model once "
+                "first, as in model(x)."
+            )
+        self.count(tensors)
+        self.keeper.module(module)
+        for x in module.buffers():
+            if id(x) not in self.memory.members and x.device.type == "cpu":
+                self.memory.read(x)
+                self.keeper.numbers(x)
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        self.busy = True
+        try:
+            yield
+        finally:
+            self.busy = False
+
+
+def _plain(name: str) -> str:
+    name = name.strip("_")
+    return name[1:] if name in WRITING_OPERATORS - {"setitem"} else name
+
+
+def _targets(name: str, args: Any, kwargs: Any) -> list[Tensor]:
+    """The tensors that a call may write to. If one is missed, the check finds wrong numbers."""
+    first = list(found(Tensor, [*args, *kwargs.values()][:1]))
+    in_place = name.strip("_") in WRITING_OPERATORS if name.endswith("__") else name.endswith("_")
+    targets = first if in_place or kwargs.get("inplace") else []
+    if "batch_norm" in name or "instance_norm" in name:  # the running statistics
+        targets = [x for x in found(Tensor, (args[1:], kwargs)) if not x.requires_grad]
+    elif name.startswith("embedding") and kwargs.get("max_norm") is not None:
+        targets = [args[1]]
+    return [*targets, *found(Tensor, kwargs.get("out"))]
+
+
+def _version(x: Tensor) -> object:
+    return object() if x.is_inference() else x._version
+
+
+def _is_written(x: Tensor, old: Tensor, old_layout: Any, old_version: object) -> bool:
+    if layout(x) != old_layout:  # t_() and squeeze_() move no number, but out= may resize
+        return address(x) != old_layout[0] or x.numel() != old.numel()
+    return _version(x) != old_version or (x.layout == torch.strided and not torch.equal(x, old))
+
+
+def _takes_only_a_shape(name: str) -> bool:
+    return name.endswith("_like") or name in ("new_zeros", "new_ones", "new_full", "new_empty")
+
+
+def _is_batch(call: Call) -> bool:
+    """Is it `X[rows]` on plain data? Then the graph starts at the batch, and not at all of X."""
+    if call.name != "getitem" or any(x.live for x in call.inputs[1:]):
+        return False
+    whole = call.args[0]
+    plain = not (whole.call or whole.tracked or whole.source is None or whole.source.requires_grad)
+    return plain and is_fractional(whole.tensor) and not isinstance(whole.source, nn.Parameter)
+
+
+def _has_memory(x: Tensor) -> bool:
+    try:
+        address(x)
+    except RuntimeError:
+        return False
+    return True
+
+
+@cache
+def _unhooked(func: FunctionType) -> FunctionType:
+    """One of PyTorch's Python functions, made to run its body so that the calls in it are seen."""
+    scope = func.__globals__ | {"has_torch_function": lambda _: False}
+    return FunctionType(func.__code__, scope, func.__name__, func.__defaults__)
+
+
+def _users_line() -> tuple[str, int]:
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__name__")).startswith(("torch.", "teachgrad.")):
+        if frame.f_code.co_name == "record":  # the user gave a model of PyTorch's own
+            return "", 0
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)

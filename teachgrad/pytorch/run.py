@@ -1,0 +1,128 @@
+"""`from_torch` from end to end: record, ask PyTorch for its gradients, build, and check."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..engine import Value
+from ..engine.support.data import Data
+from ..engine.support.modes import allow_nonfinite, with_grad
+from . import training  # noqa: F401  (it adds to what checkup takes)
+from .build import Builder, needed_by
+from .check import EXACT, MismatchError, check_gradients, tolerance_for
+from .keeper import Keeper
+from .leaves import Leaves
+from .models import Models
+from .recorder import Recorder
+from .tape import Call, Slot, found, numbers, swapped
+
+ATTEMPTS = 12  # at the graph. Each after the second leaves one more call to PyTorch
+
+
+def run(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not callable(f) or isinstance(f, type):
+        raise TypeError(
+            f"from_torch runs the code itself, so it takes a model or a function, but got "
+            f"{'the class ' + f.__name__ if isinstance(f, type) else 'a ' + type(f).__name__}. "
+            "Write tg.from_torch(lambda: loss_fn(model(x), labels)), or tg.from_torch(model, x)."
+        )
+    if next(found(Value, (args, kwargs)), None) is not None:
+        raise TypeError("PyTorch code takes tensors, not Values. Pass torch.tensor(x.data).")
+    with Keeper() as keeper, torch.inference_mode(False), torch.enable_grad():
+        recorder = Recorder(Models(f, args, kwargs), keeper)
+        result = recorder.record(f, args, kwargs)
+        if not recorder.outputs:
+            raise TypeError(
+                f"The code gave {result!r:.40} ({type(result).__name__}), and no tensor. Return "
+                "the loss itself, not its .item(). Give a model's input too: from_torch(model, x)."
+            )
+        with allow_nonfinite(), with_grad():
+            nodes = _graph(recorder, list(recorder.outputs))
+    return swapped(Slot, nodes.__getitem__, result)
+
+
+def _graph(recorder: Recorder, outputs: list[Slot]) -> dict[Slot, Value]:
+    """The first attempt is in float64. Rounding may tip a relu or overflow, where float64 does not.
+
+    So the second holds PyTorch's rounded numbers, and any later ones leave to PyTorch the calls
+    whose rounding or whose inf still differs.
+    """
+    needed = needed_by(outputs)
+    recorder.count(
+        x.tensor for x in needed if x.live and not x.call and not _is_counted(x, recorder)
+    )
+    calls = [call for call in recorder.calls if any(x in needed and x.call for x in call.results)]
+    tolerance, leaf = tolerance_for(needed), Leaves(recorder)
+    seeds = _seeds(outputs)
+    theirs = _their_gradients(recorder, calls, needed, seeds)
+    rounded, asked = False, set[Call]()
+    for attempt in range(1, ATTEMPTS + 1):
+        builder = Builder(leaf, tolerance, rounded, asked)
+        try:
+            for call in calls:
+                builder.add(call, needed)
+            nodes = {x: builder.node(x, tracked=True) for x in outputs}
+            starts = [(nodes[x], numbers(seed)) for x, seed in seeds.items()]
+            check_gradients(starts, builder.slots, theirs, tolerance)
+            break
+        except MismatchError as fault:
+            suspects = set(fault.calls) - asked
+            if tolerance is not EXACT and not rounded:
+                rounded = True
+            elif (rounded or fault.nonfinite) and suspects and attempt < ATTEMPTS:
+                asked |= suspects
+            else:
+                fault.calls = ()
+                raise
+    return nodes
+
+
+def _is_counted(slot: Slot, recorder: Recorder) -> bool:
+    return slot.source is None or id(slot.source) in recorder.counted
+
+
+def _seeds(outputs: list[Slot]) -> dict[Slot, Tensor]:
+    """1 for a number. A tensor gets random numbers, since the gradient of its sum may be 0."""
+    stream = torch.Generator().manual_seed(0)
+    return {
+        x: torch.randn(x.tensor.shape, generator=stream, dtype=x.tensor.dtype)
+        if x.tensor.ndim
+        else torch.ones_like(x.tensor)
+        for x in outputs
+        if x.tracked
+    }
+
+
+def _their_gradients(
+    recorder: Recorder, calls: list[Call], needed: set[Slot], seeds: dict[Slot, Tensor]
+) -> dict[Slot, Tensor | None]:
+    """At every variable, and at each result that PyTorch can be asked about. No `.grad` is set."""
+    slots = list(recorder.memory.variables.values())
+    # In a second derivative, the two libraries' rules take different ways between the same ends.
+    if not any(call.func is torch.autograd.grad for call in calls):
+        slots += [x for x in needed if x.call and x.edge is not None]
+    if not (slots and seeds):
+        return dict.fromkeys(slots)
+    outputs, ends = [recorder.outputs[x] for x in seeds], list(map(recorder.memory.end, slots))
+    try:
+        grads = torch.autograd.grad(outputs, ends, list(seeds.values()), allow_unused=True)
+    except RuntimeError as error:
+        error.add_note("PyTorch's own backward pass fails here, as it would in loss.backward().")
+        raise
+    return dict(zip(slots, grads, strict=True))
+
+
+def predict(model: Callable[..., Any], examples: Any, points: Value) -> Data:
+    """The model's answers in eval mode. `examples` gives the dtype if no parameter does."""
+    models = Models(model, (), {})
+    tensors = [*(x for root in models.roots for x in root.parameters()), examples]
+    floats = (x for x in tensors if isinstance(x, Tensor) and x.is_floating_point())
+    with Keeper() as keeper, torch.no_grad():
+        for root in models.roots:
+            keeper.module(root)
+            root.eval()
+        result = model(torch.from_numpy(np.array(points.numbers)).to(next(floats, torch.zeros(()))))
+    return numbers(result.cpu()) if isinstance(result, Tensor) else result

@@ -1,0 +1,111 @@
+"""What a recording is made of: calls, and the numbers that go in and out of them."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..engine.support.data import Data, freeze
+from ..engine.support.modes import Group, group_names
+
+
+@dataclass(eq=False, repr=False)
+class Slot:
+    """What one tensor held at one time. An in-place write gives that tensor a new slot."""
+
+    tensor: Tensor  # detached. It shares the real tensor's memory until that is written to
+    live: bool = False  # is it, or does it depend on, a parameter or floating-point data?
+    tracked: bool = False  # does PyTorch pass a gradient back through it?
+    call: Call | None = None  # what computed it. A leaf has none, and nor has a slot not live
+    source: Tensor | None = None  # for a leaf from outside the run, the user's own tensor
+    has_history: bool = False  # was that tensor computed from variables, out of our sight?
+    edge: Any = None  # where PyTorch can be asked for its gradient
+
+    @property
+    def is_variable(self) -> bool:
+        return self.tracked and self.call is None
+
+
+@dataclass(eq=False, repr=False)
+class Call:
+    name: str  # "add" for torch.add, x.add_ and x.__add__ alike
+    func: Callable[..., Any]
+    args: tuple[Any, ...]  # with a Slot for each tensor
+    kwargs: dict[str, Any]
+    groups: tuple[Group, ...] = ()
+    line: tuple[str, int] = ("", 0)  # the file and line of the user's code
+    results: list[Slot] = field(default_factory=list)
+    random_state: Tensor | None = None  # before the call, if it drew random numbers
+    standard: bool = True  # False for a user's own function, whose name tells nothing
+
+    @property
+    def inputs(self) -> list[Slot]:
+        return list(dict.fromkeys(found(Slot, (self.args, self.kwargs))))
+
+    @property
+    def tracked(self) -> bool:
+        return any(slot.tracked for slot in self.results)
+
+    def __str__(self) -> str:
+        inside = " / ".join(group_names(self.groups))
+        code = linecache.getline(*self.line).strip()
+        words = self.name + (f" in {inside}" if inside else "")
+        return f"{words} (line {self.line[1]}: {code:.80})" if code else words
+
+
+@dataclass
+class Stream:
+    """Stands for a `torch.Generator` among a call's arguments, as it was before the call."""
+
+    state: Tensor
+
+
+def found(kind: Any, tree: Any) -> Iterator[Any]:
+    """The items of one kind in nested lists, tuples and dicts."""
+    if isinstance(tree, kind):
+        yield tree
+    elif isinstance(tree, list | tuple | dict):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from found(kind, item)
+
+
+def swapped(kind: Any, swap: Callable[[Any], Any], tree: Any) -> Any:
+    """A copy of nested lists, tuples and dicts, with each item of one kind swapped."""
+    if isinstance(tree, kind):
+        return swap(tree)
+    if isinstance(tree, dict):
+        return {key: swapped(kind, swap, item) for key, item in tree.items()}
+    if not isinstance(tree, list | tuple) or isinstance(tree, torch.Size):
+        return tree
+    items = [swapped(kind, swap, item) for item in tree]
+    return items if isinstance(tree, list) else getattr(tree, "_make", tuple)(items)
+
+
+def real(tensor: Tensor) -> Tensor:
+    """A dense tensor of real numbers. Complex ones get a last axis, of their two parts."""
+    tensor = tensor.to_dense()
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def numbers(tensor: Tensor) -> Data:
+    """A copy in the engine's form."""
+    return freeze(real(tensor.detach()).to(torch.float64, copy=True).numpy())
+
+
+def is_fractional(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+@contextmanager
+def random_state(state: Tensor | None) -> Iterator[None]:
+    """Draw from this state, and leave PyTorch's stream as it was."""
+    with torch.random.fork_rng(devices=[]):
+        if state is not None:
+            torch.set_rng_state(state)
+        yield

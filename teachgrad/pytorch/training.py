@@ -1,0 +1,135 @@
+"""A PyTorch optimiser and its parameters, in the form that `checkup` needs."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..engine import Value, sweeps
+from ..engine.support.checks import as_variables
+from ..engine.support.data import Data
+from ..explain.checkup.training import READERS, Step, Training
+from .leaves import Leaf, Trained
+from .tape import numbers
+
+PILED = 1.5  # .grad is this many times as long as one gradient, at least
+
+
+class TorchTraining(Training):
+    lost = "a skipped layer, or an .item(), .numpy() or torch.tensor(…) that wraps a result again"
+
+    def __init__(self, y: Value, tensors: Mapping[Value, Tensor], optimiser: Any) -> None:
+        super().__init__(list(tensors))
+        self.tensors, self.own = tensors, optimiser
+        self.lr = None if optimiser is None else float(optimiser.param_groups[0]["lr"])
+        self.uncleared = _uncleared(y, tensors, optimiser.state if optimiser else {})
+
+    def start(self, twins: Mapping[Value, Value], lr: float, resume: bool) -> Step:
+        if self.own is None:
+            return super().start(twins, lr, resume)
+        sources = [self.tensors[p] for p in twins]
+        copies = {
+            id(x): torch.tensor(twin.numbers, dtype=x.dtype)
+            for x, twin in zip(sources, twins.values(), strict=True)
+        }
+        # The other parameters get no gradient, so they need no numbers.
+        rest = {id(x): torch.zeros(()) for x in _parameters(self.own)}
+        optimiser = copy.deepcopy(self.own, rest | copies)
+        for group in optimiser.param_groups:
+            group["lr"] = lr * (float(group["lr"]) / self.lr if self.lr else 1)
+        if not resume:
+            optimiser.state.clear()
+            optimiser = (
+                type(optimiser)(optimiser.param_groups) if _is_eager(optimiser) else optimiser
+            )
+
+        def step(grads: Sequence[Data]) -> None:
+            optimiser.zero_grad()
+            for source, grad in zip(sources, grads, strict=True):
+                x, share = copies[id(source)], torch.tensor(np.array(grad), dtype=source.dtype)
+                x.grad = share if x.grad is None else x.grad + share
+            optimiser.step()
+            for source, twin in zip(sources, twins.values(), strict=True):
+                twin.hold(numbers(copies[id(source)]))
+
+        return step
+
+
+def _is_eager(optimiser: Any) -> bool:
+    """Does it make its state when it is built, and not at its first step?"""
+    return isinstance(optimiser, torch.optim.Adagrad)
+
+
+def _parameters(optimiser: Any) -> list[Tensor]:
+    return [x for group in optimiser.param_groups for x in group["params"]]
+
+
+def _uncleared(y: Value, tensors: Mapping[Value, Tensor], state: Any) -> dict[Value, Data]:
+    """PyTorch counts the writes to each tensor. A `.grad` that is never cleared has had one for
+    each step. One that is set to None has had none, and one that is zeroed has had two.
+    """
+    stored = {p: x.grad for p, x in tensors.items() if x.grad is not None and isinstance(p, Leaf)}
+    for p, grad in stored.items():
+        x, writes = tensors[p], grad._version
+        if "step" in state.get(x, ()):
+            fits = int(state[x]["step"]) - writes in (0, 1)
+        else:  # each step writes to the parameter once, as its initialisation did a few times
+            fits = (1 if writes > 2 else 2) <= x._version - writes <= 4
+        if writes < 2 or not fits:
+            return {}
+    piles: dict[Value, Data] = {p: numbers(grad) for p, grad in stored.items()}
+    if not piles or not y.needs_grad:
+        return {}
+    with np.errstate(all="ignore"):
+        grads = sweeps.backpropagate(sweeps.topological_order(y))
+        pile, one = (sum(np.sum(np.square(g.get(p, 0.0))) for p in piles) for g in (piles, grads))
+    return piles if pile > PILED**2 * one else {}
+
+
+def read(order: Sequence[Value], given: Any) -> Training | None:
+    """`given` is an optimiser, a model, parameters or nothing."""
+    leaves = [x for x in order if isinstance(x, Leaf) and hasattr(x, "trained")]
+    optimiser = given if isinstance(given, torch.optim.Optimizer) else None
+    if not leaves:
+        if optimiser is not None:
+            raise TypeError("A PyTorch optimiser goes with a loss that tg.from_torch gave.")
+        return None
+    if isinstance(optimiser, torch.optim.LBFGS | torch.optim.SparseAdam):
+        raise TypeError(
+            f"checkup cannot take steps with {type(optimiser).__name__}. Give the model in its "
+            "place, as in tg.checkup(loss, model)."
+        )
+    trained: Trained = {}
+    for one in {id(x.trained): x.trained for x in leaves}.values():
+        trained |= one
+    if optimiser is not None or isinstance(given, nn.Module):
+        given = _parameters(optimiser) if optimiser else given.parameters()
+    elif isinstance(given, Value) or not isinstance(given, Iterable):
+        return None
+    chosen = [given] if isinstance(given, Tensor) else list(given)
+    if not all(isinstance(x, Tensor) for x in chosen):
+        return Training(as_variables(chosen))
+    nodes: dict[int, list[Value]] = {}
+    for leaf in leaves:
+        nodes.setdefault(id(leaf.tensor), []).append(leaf)
+    tensors: dict[Value, Tensor] = {}
+    for k, x in enumerate(chosen or [x for _, x in trained.values()]):
+        name = trained.get(id(x), ("",))[0] or f"parameter {k + 1}"
+        if x.requires_grad:
+            tensors |= dict.fromkeys(nodes.get(id(x)) or [_stand_in(name, x)], x)
+    if not tensors and (chosen or not order[-1].needs_grad):
+        raise ValueError("Every parameter is frozen: requires_grad is False, so none can learn.")
+    return TorchTraining(order[-1], tensors, optimiser) if tensors else None
+
+
+def _stand_in(name: str, tensor: Tensor) -> Value:
+    """For a parameter that is missing from the graph."""
+    node = Value.holding(np.broadcast_to(0.0, tuple(tensor.shape)) if tensor.ndim else 0.0)
+    node.needs_grad = True
+    return node.named(name)
+
+
+READERS.append(read)
