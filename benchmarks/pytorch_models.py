@@ -1,6 +1,6 @@
 """`from_torch` on distilgpt2, against PyTorch's own float64 forward and backward pass.
 
-    pip install transformers && python benchmarks/pytorch_models.py [--save page.html]
+    pip install transformers && python benchmarks/pytorch_models.py
 
 Each side runs in a process of its own, on one thread. Time is the least CPU time of a few runs,
 and memory is the whole process's peak. It then steps through the model block by block.
@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 import teachgrad as tg
 
@@ -34,14 +34,18 @@ def load(dtype: torch.dtype) -> tuple[Any, Callable[[], Any]]:
     return model, lambda: model(ids, labels=ids).loss
 
 
+def peak() -> float:
+    unit = 1e9 if sys.platform == "darwin" else 1e6  # macOS counts bytes, and Linux kilobytes
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
 def measure(job: Callable[[], object]) -> dict[str, float]:
     times = []
     for _ in range(RUNS):
         start = time.process_time()
         job()
         times.append(time.process_time() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, else kilobytes
-    return {"seconds": min(times), "gigabytes": peak / (1e9 if sys.platform == "darwin" else 1e6)}
+    return {"seconds": min(times), "gigabytes": peak()}
 
 
 def theirs() -> dict[str, Any]:
@@ -54,7 +58,7 @@ def theirs() -> dict[str, Any]:
     return {"PyTorch, float64": measure(both_passes)}
 
 
-def ours(save: str | None) -> dict[str, Any]:
+def ours() -> dict[str, Any]:
     _, f = load(torch.float32)
     found = {
         "from_torch": measure(lambda: tg.from_torch(f)),
@@ -65,21 +69,18 @@ def ours(save: str | None) -> dict[str, Any]:
     blocks = [str(step) for step in steps if "transformer / h." in str(step)]
     print(*blocks, sep="\n", file=sys.stderr)
     nodes, seconds = len(tg.topological_order(loss)), time.process_time() - start
-    print(f"{nodes} nodes, and {len(steps)} steps in {seconds:.1f} s", file=sys.stderr)
-    if save:
-        tg.stepper(loss, depth=2).save(save)
+    print(f"{nodes} nodes. {len(steps)} steps: {seconds:.1f} s, {peak():.1f} GB", file=sys.stderr)
     return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--save", help="write the stepper to this page")
     parser.add_argument("--side", choices=["theirs", "ours"], help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.side:
         torch.set_num_threads(1)
         with threadpool_limits(1):
-            print(json.dumps(theirs() if args.side == "theirs" else ours(args.save)))
+            print(json.dumps(theirs() if args.side == "theirs" else ours()))
         return
     rows: dict[str, dict[str, float]] = {}
     for side in "theirs", "ours":

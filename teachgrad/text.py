@@ -60,7 +60,10 @@ def rms(tensors: Iterable[Data | None]) -> float | None:
     """The root mean square: the size of a typical element."""
     given = [x for x in tensors if x is not None]
     scalars = [x for x in given if type(x) is float]  # thousands of these are joined at once
-    arrays = [np.ravel(x) for x in given if type(x) is not float]
+    arrays = [np.ravel(x, "K") for x in given if type(x) is not float]
+    squares = sum(float(np.vdot(x, x)) for x in (scalars, *arrays))  # no copy of a large tensor
+    if 1e-200 < squares < 1e200:
+        return float(np.sqrt(squares / sum(map(len, (scalars, *arrays)))))
     elements = np.abs(np.concatenate([scalars, *arrays]))
     if not elements.size:
         return None

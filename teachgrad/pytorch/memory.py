@@ -29,6 +29,12 @@ class Block:
     sharing: list[Slot] = field(default_factory=list)  # the slots that have no copy of their own
     slots: list[Slot] = field(default_factory=list)
 
+    def drop_edges(self) -> None:
+        """After a write, PyTorch's gradient may take another way through the views than ours."""
+        for x in self.slots:
+            x.edge = x.edge if x.is_variable else None
+        self.slots.clear()
+
 
 @dataclass(eq=False)
 class Family:
@@ -99,10 +105,8 @@ class Memory:
             self._found(tensor, slot)  # it was resized, as out= does
             return
         self._join(tensor, slot, family)
-        if tensor._base is not None:  # PyTorch now sends the gradient straight to the base
-            for x in block.slots:
-                x.edge = x.edge if x.is_variable else None
-            block.slots.clear()
+        if tensor._base is not None:
+            block.drop_edges()
         if layout(tensor) != layout(family.whole):
             places = _places(tensor, family.whole)
             call = self.new_call("put", torch.put, family.slot, places, slot)
@@ -158,6 +162,7 @@ class Memory:
             block.sharing.append(family.slot)
         member.slot, member.writes = family.slot, block.writes
         if member.layout != layout(family.whole):
+            block.drop_edges()
             places = _places(member.tensor, family.whole)
             call = self.new_call("take", torch.take, family.slot, places)
             member.slot = _result(call, member.tensor.detach(), family.slot.tracked)

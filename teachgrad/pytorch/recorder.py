@@ -33,7 +33,7 @@ SETTINGS = {"set", "delete", "requires_grad", "detach", "share_memory"}  # as in
 
 class Recorder(TorchFunctionMode):
     def __init__(self, models: Models, keeper: Keeper) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.models, self.keeper = models, keeper
         self.memory = Memory(keeper, self._new_call)
         self.calls: list[Call] = []  # those on live numbers, each after those that it depends on
@@ -119,7 +119,8 @@ class Recorder(TorchFunctionMode):
         outer = vars(base).get("apply")
 
         def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-            func = outer.__get__(None, cls) if outer else super(base, cls).apply
+            above: Any = super(base, cls)
+            func = outer.__get__(None, cls) if outer else above.apply
             if self.busy or threading.get_ident() != self.thread:
                 return func(*args, **kwargs)
             with self._paused():

@@ -44,7 +44,8 @@ squeeze: a.unsqueeze(0).squeeze() + a.clone().contiguous().to(torch.float64).typ
 transpose: t.permute(2, 0, 1) + t.permute((2, 1, 0)) + t.transpose(0, -1)
 concatenate: torch.cat([a, torch.ones(3, 4)], dim=-1) + torch.cat([torch.tensor([]), a, b], -1)
 stack: torch.stack([a, b], 1) + torch.stack((a, a), dim=1)
-index: a[0] + a[-1, :] + a[labels].sum(0) + a[:, [0, 0, 2, 1]] + a[..., None][:, :, 0] + a[labels[0]]
+index: a[0] + a[-1, :] + a[labels].sum(0) + a[:, [0, 0, 2, 1]] + a[..., None][:, :, 0]
+index: a[labels[0]]
 index: a[mask].sum() + a[torch.arange(3), labels].sum()
 index: a[:, labels[1] :].sum() + a[:, ::2].sum()
 index: a.chunk(2, 1)[1] + a.split([1, 2, 1], dim=1)[1]

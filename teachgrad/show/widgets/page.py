@@ -22,6 +22,7 @@ from .scene import Scene
 
 MAX_SCENES = 100
 MAX_BOXES = 6000  # in all scenes together
+MAX_NUMBERS = 100_000_000  # likewise, since each scene may hold a gradient for every node
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -62,10 +63,11 @@ def _states(first: Scene, build: Build) -> list[dict[str, Any]]:
     start, keys = first.level, first.level.levels.keys
     scenes, states, room = [first], [], MAX_BOXES
     numbers: dict[frozenset[Fold], int | None] = {start.opened: 0}
+    most = min(MAX_SCENES, MAX_NUMBERS // (sum(x.size for x in start.levels.order) or 1))
     for scene in scenes:  # the list grows, so the levels that take fewest clicks come first
         leads = {}
         for pressed, level, near in _clicks(start, scene):
-            if level.opened not in numbers and len(scenes) < MAX_SCENES and room > 0:
+            if level.opened not in numbers and len(scenes) < most and room > 0:
                 numbers[level.opened] = None
                 with suppress(TooLargeError):
                     scenes.append(build(level, near))
