@@ -67,7 +67,7 @@ def deep_network() -> tg.Value:
     rng = np.random.default_rng(0)
     xs = [tg.Value(x) for x in rng.normal(size=10)]
 
-    def neuron(k: int) -> tg.Value:
+    def neuron(k: int) -> Any:
         with tg.group(f"neuron {k}"):
             return tg.tanh(sum((tg.Value(rng.normal() / 3) * x for x in xs), tg.Value(0)))
 

@@ -85,8 +85,8 @@ def _fill(fold: Fold, paths: Paths, users: dict[Value, list[Value]]) -> None:
             break
         merged = {f.name for f in in_cycles if len({paths[x][:1] for x in inner[f]} - {()}) > 1}
         apart |= merged
-        for child in () if merged else in_cycles:  # no split is left to try, so it stays open
-            paths |= inner[child]
+        for stuck in () if merged else in_cycles:  # no split is left to try, so it stays open
+            paths |= inner[stuck]
     namesakes = defaultdict(list)
     for child in fold.children:
         if isinstance(child, Fold):
@@ -138,13 +138,13 @@ def _in_order(box_of: dict[Value, Box]) -> tuple[list[Box], set[Fold]]:
         if start not in done:
             path[start] = iter(needs[start])
         while path:
-            source = next(path[next(reversed(path))], None)
-            if source is None:
+            needed = next(path[next(reversed(path))], None)
+            if needed is None:
                 done[path.popitem()[0]] = None
-            elif source in path:
-                in_cycles.update(_folds_back_to(source, reversed(path)))
-            elif source not in done:
-                path[source] = iter(needs[source])
+            elif needed in path:
+                in_cycles.update(_folds_back_to(needed, reversed(path)))
+            elif needed not in done:
+                path[needed] = iter(needs[needed])
     return list(done), in_cycles
 
 
