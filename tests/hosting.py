@@ -9,8 +9,9 @@ IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?
 EXECUTE = """async (code) => {
   const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
   const run = kernel.requestExecute({ code, stop_on_error: false }), shown = [];
+  const late = new Promise((_, fail) => setTimeout(fail, 300_000, `No reply to ${code}`));
   run.onIOPub = (message) => shown.push(message.content.text ?? "");
-  const { content } = await run.done;
+  const { content } = await Promise.race([run.done, late]);
   return [content.status === "ok" ? "" : `${content.ename}: ${content.evalue}`, shown.join("")];
 }"""
 
@@ -51,7 +52,8 @@ class Site:
         def outside(route):
             if file := stand_ins and stand_ins(route.request.url):
                 return route.fulfill(path=file, headers={"Access-Control-Allow-Origin": "*"})
-            blocked.append(route.request.url)
+            if not route.request.url.endswith("/favicon.ico"):  # a browser asks any host for one
+                blocked.append(route.request.url)
             route.abort()
 
         context.route(lambda url: not url.startswith((self.url, "blob:", "data:")), outside)
@@ -61,7 +63,7 @@ class Site:
             yield page
         finally:
             context.close()
-        assert not blocked
+        assert not blocked, blocked
 
 
 def run_all(page):

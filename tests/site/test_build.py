@@ -31,7 +31,7 @@ def test_our_course_is_published_whole_with_no_outputs(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"lessons", "exercises", "start.ipynb"}
     assert not any('"output_type"' in p.read_text("utf-8") for p in tmp_path.rglob("*.ipynb"))
     start = (tmp_path / "start.ipynb").read_text("utf-8")
-    assert "File → Download" in start and "teachgrad lab" not in start
+    assert "**Download**" in start and "teachgrad lab" not in start
 
 
 def test_the_wheel_holds_the_scripts_and_no_notebook(tmp_path, monkeypatch):

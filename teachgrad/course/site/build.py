@@ -20,6 +20,10 @@ CONFIG = {
     "litePluginSettings": {KERNEL_PLUGIN: {"pyodideUrl": "./runtime/loader.js"}},
     "settingsOverrides": {
         "@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 3},
+        # On a touch screen a tap does not choose an item of JupyterLab's menus.
+        "@jupyterlab/notebook-extension:panel": {
+            "toolbar": [{"name": "download", "command": "docmanager:download", "rank": 11}]
+        },
         "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
     },
 }

@@ -24,10 +24,10 @@ Python runs here, in your browser. The first cell of each notebook takes a few m
 seconds, and it is still there after a reload. Clearing this site's data, or closing a private \
 window, erases it.
 
-**To hand in a notebook, or to keep a copy,** open it and choose **File → Download**. To bring one \
-back, press the upload arrow above the list of files. For a fresh copy, rename yours and reload.
+**To hand in a notebook, or to keep a copy,** open it and press **Download** above it. To bring \
+one back, press the upload arrow above the list of files. For a fresh copy, rename yours and reload.
 
-A cell that runs for too long cannot be interrupted here. Choose **Kernel → Restart Kernel**."""
+A cell that runs for too long cannot be interrupted here. Press the round arrow to restart it."""
 
 
 def write_handouts(folder: Path, course: Path | None) -> int:
