@@ -9,6 +9,8 @@ from teachgrad.course.check import check, read_keys
 from teachgrad.course.cli import main
 from teachgrad.course.submissions import File
 
+collect_ignore = ["stored"]  # students' notebooks, which the tests grade
+
 GIVEN = """import teachgrad as tg
 a, b, c = tg.Value(2), tg.Value(3), tg.Value(-4)
 h = a * b

@@ -69,12 +69,12 @@ class Interrupted(tg.optim.SGD):
 
 
 def test_an_interrupted_run_is_kept():
-    model = tg.nn.MLP([2, 2], seed=0)
+    model, handler = tg.nn.MLP([2, 2], seed=0), signal.getsignal(signal.SIGINT)
     view = tg.watch(model, X, LABELS, Interrupted(model.parameters()), steps=100_000)
     assert view.history.interrupted and view.history.steps == view.slider.value == 7
     assert tg.cross_entropy(view.model(X), LABELS).item() == view.history.losses[7]
     assert repr(view).endswith("It was interrupted here.")
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_bad_input():
