@@ -24,7 +24,7 @@ FEW = 12  # a formula on scalars with no more unnamed results than this calls th
 def find_names(nodes: Sequence[Value], scopes: Scopes | None = None) -> Names:
     """A name for each node. `scopes` are the variables to search; by default, the caller's."""
     names = given_names(nodes, scopes)
-    unnamed = [node for node in nodes if node not in names]
+    unnamed = [node for node in _by_call(nodes) if node not in names]
     stems = {x: name for x, name in _arguments(nodes).items() if x not in names}
     results = [node for node in unnamed if node.op and node not in stems]
     if len(results) > FEW or any(node.shape for node in nodes):
@@ -65,6 +65,21 @@ def part_names(parts: Sequence[Value], whole: str) -> Names:
             uses[stem] += 1
             names[part] = f"{whole}.{stem}" + (f"#{uses[stem]}" if uses[stem] > 1 else "")
     return numbered(parts, names)
+
+
+def _by_call(nodes: Sequence[Value]) -> list[Value]:
+    """The nodes of each call of a module together, and a leaf with the first call that uses it.
+
+    A topological order may reach the last step's input first, and that must not be x#1.
+    """
+    ends = {group: k for k, node in enumerate(nodes) for group in node.groups}
+    if not ends:
+        return list(nodes)
+    places = {node: (*map(ends.get, node.groups), k) for k, node in enumerate(nodes)}
+    order: list[Value] = []
+    for node in sorted((x for x in nodes if x.inputs), key=places.__getitem__):
+        order += [*(x for x in node.inputs if not x.inputs), node]
+    return list(dict.fromkeys([*order, *nodes]))
 
 
 def _arguments(nodes: Sequence[Value]) -> Names:

@@ -15,6 +15,7 @@ from teachgrad.explain.folds import Fold
 from teachgrad.explain.levels import Levels
 from teachgrad.explain.steps import steps_at
 from teachgrad.learn.nn import MLP
+from teachgrad.names import find_names
 
 
 def titles(level):
@@ -192,6 +193,15 @@ def test_what_does_not_depend_on_the_input_has_a_tangent_of_0():
 def test_names_come_from_arguments_and_ops():
     names = set(Levels([unrolled(Cell(), 2)]).names.values())
     assert {"h#0", "h#1", "x#1", "x#2", "tanh#1", "matmul#4", "W"} <= names
+
+
+def test_the_inputs_of_a_recurrent_cell_are_numbered_by_step():
+    cell, h = tg.nn.RNNCell(1, 2, seed=0), None
+    for step in range(1, 6):
+        h = cell(np.full((1, 1), float(step)), h)
+    names = find_names(tg.topological_order(h))
+    inputs = {name: x.data.item() for x, name in names.items() if name.startswith("x#")}
+    assert inputs == {f"x#{step}": step for step in range(1, 6)}
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda y: pickle.loads(pickle.dumps(y))])

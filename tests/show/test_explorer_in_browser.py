@@ -1,7 +1,9 @@
 """Opening, closing, zooming and touch, on saved pages and in a real JupyterLab."""
 
+import inspect
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from widgets import network
@@ -201,4 +203,41 @@ def test_words_out_of_sight_are_right_by_the_time_they_are_seen(chromium, tmp_pa
     assert "∂y/∂y = ·" in picture(page).text_content()
     page.get_by_label("Fit the whole").click()
     assert "·" not in picture(page).text_content()
+    page.close()
+
+
+def test_a_large_drawing_zooms_and_drags_and_starts_where_it_is_marked(lab):
+    start = f"import teachgrad as tg\n{inspect.getsource(chain)}"
+    cells = "tg.draw(chain(), depth=2)", "tg.draw(chain(), chain(), depth=1, open='link 9')"
+    marked = "end = chain()\ntg.draw(end, depth=2, mark=end)"
+    page = lab.run(start, *cells, marked, height=3000)
+    plain, opened, lit = (page.locator("tg-zoomable").nth(k) for k in range(3))
+    expect(box(plain, "x = 0.5")).to_be_in_viewport(ratio=0.99)
+    expect(opened.get_by_text("link 9").first).to_be_in_viewport()
+    expect(box(lit, "y = ")).to_be_in_viewport(ratio=0.99)
+    expect(box(plain, "y = ")).not_to_be_in_viewport()
+    assert picture(plain).evaluate(SMALLEST_TEXT) >= 10
+
+    before, pane = picture(plain).bounding_box(), plain.locator(".tg-pane").bounding_box()
+    page.mouse.move(pane["x"] + 50, pane["y"] + 300)
+    page.mouse.down()
+    page.mouse.move(pane["x"] + 50, pane["y"] + 100, steps=5)
+    page.mouse.up()
+    assert picture(plain).bounding_box()["y"] == pytest.approx(before["y"] - 200, abs=2)
+    plain.get_by_label("Zoom in").click()
+    assert picture(plain).bounding_box()["width"] == pytest.approx(1.4 * before["width"], abs=2)
+    plain.get_by_label("Fit the whole").click()
+    for words in "x = 0.5", "y = ":
+        expect(box(plain, words)).to_be_in_viewport(ratio=0.9)
+
+
+def test_an_unrolled_network_opens_at_its_first_step(chromium, tmp_path, monkeypatch):
+    cell, h = tg.nn.RNNCell(3, 8, seed=0), None
+    for x in np.random.default_rng(0).normal(size=(25, 4, 3)):
+        h = cell(x, h)
+    monkeypatch.setattr(saving, "MAX_SCENES", 1)
+    tg.explore(h.sum()).save(tmp_path / "steps.html")
+    page = chromium.new_page()
+    page.goto((tmp_path / "steps.html").as_uri())
+    expect(box(page, "RNNCell #1 ")).to_be_in_viewport()
     page.close()

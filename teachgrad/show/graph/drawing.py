@@ -32,8 +32,9 @@ from .sketch import Frame, Sketch, merge
 class Drawing:
     """A picture of a graph at one moment. It shows itself in Jupyter."""
 
-    def __init__(self, sketch: Sketch, frame: Frame, summary: str, size: int) -> None:
+    def __init__(self, sketch: Sketch, frame: Frame, summary: str, size: int, near: str) -> None:
         self._sketch, self._frame, self._summary, self._size = sketch, frame, summary, size
+        self._near = near  # the key of the box or outline at which a large picture starts
 
     @cached_property
     def svg(self) -> str:
@@ -67,7 +68,7 @@ class Drawing:
         return Pair(self, other)
 
     def _repr_html_(self) -> str:
-        return zoomable_html(self.svg, self._summary)
+        return zoomable_html(self.svg, self._summary, self._near)
 
     def _repr_png_(self) -> bytes | None:
         return to_png(self.svg)
@@ -114,7 +115,8 @@ def draw(
         raise TypeError("draw needs a Value to draw, as in tg.draw(y).")
     level = Levels(outputs).at(depth, open)
     asked = [] if open is None else level.opened - level.levels.at(depth).opened
-    diagram = Diagram(level, near=max(asked, key=lambda f: (len(f.trail), f.key), default=None))
+    opened = max(asked, key=lambda f: (len(f.trail), f.key), default=None)
+    diagram = Diagram(level, near=opened)
     marked = _as_highlight(mark)
     reading, remarks = _read_stored(diagram)
 
@@ -131,7 +133,9 @@ def draw(
     caption = "\n".join(filter(None, [marked.caption, *remarks, diagram.remark]))
     frame = merge(frame | painter.caption(caption), painter.light(marked.nodes, marked.edges))
     summary = f"{reading.summary(painter)}\n{caption}".strip()
-    return Drawing(painter.sketch(direction), frame, summary, len(diagram.order))
+    lit = (diagram.box_of(x) for x in marked.nodes if x in level.levels.home)
+    near = opened.key if opened else next(filter(None, map(diagram.keys.get, lit)), "")
+    return Drawing(painter.sketch(direction), frame, summary, len(diagram.order), near)
 
 
 def _as_highlight(mark: Any) -> Highlight:

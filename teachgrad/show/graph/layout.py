@@ -63,7 +63,7 @@ def lay_out(sketch: Sketch) -> str:
         _open_gap(groups[f"a_{cell.key}"], cell, centred)
 
     width, height = (f"{float(n):.0f}" for n in root.attrib["viewBox"].split()[2:])
-    root.attrib |= {"xmlns": SVG, "width": width, "height": height}
+    root.attrib |= {"xmlns": SVG, "width": width, "height": height, "data-runs": sketch.direction}
     return ElementTree.tostring(root, encoding="unicode")
 
 

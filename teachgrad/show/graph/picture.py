@@ -49,9 +49,19 @@ def picture_html(
     return f"<div {attributes}>{style}{first}{more}</div>"
 
 
-def zoomable_html(svg: str, alt: str) -> str:
-    """`picture_html`. Where scripts may run, a large one can be zoomed and dragged."""
-    return picture_html(svg, alt)
+def zoomable_html(svg: str, alt: str, near: str) -> str:
+    """`picture_html`. Where scripts may run, a large one zooms, and starts at the key `near`."""
+    still = picture_html(svg, alt)
+    if not is_large(svg):
+        return still
+    style, *scripts = (
+        Path(__file__).with_name(name).read_text(encoding="utf-8")
+        for name in ("zoom.css", "zoom.js", "zoomable.js")
+    )
+    return (
+        f'<tg-zoomable class="tex2jax_ignore mathjax_ignore" data-near="{near}">{still}'
+        f"</tg-zoomable><style>{style}</style><script>(() => {{{''.join(scripts)}}})()</script>"
+    )
 
 
 def to_png(svg: str) -> bytes | None:

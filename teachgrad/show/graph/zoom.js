@@ -194,14 +194,11 @@ function viewport(parent) {
     frame(boxes.reduce((a, b) => (a.left + a.top <= b.left + b.top ? a : b)));
   }
 
-  // Of the boxes that the edges run away from, the one that is most in line with the rest.
+  // Of the boxes at the start, the one that is most in line with the rest.
   function beginning() {
-    const sum = (items, number) => items.reduce((total, item) => total + number(item), 0);
-    const edges = [...svg.querySelectorAll("g[data-part] > path")];
-    const run = (axis) => sum(edges, (edge) => edge.getPointAtLength(1e9)[axis] - edge.getPointAtLength(0)[axis]);
-    const [along, beside] = run("x") > run("y") ? "xy" : "yx";
+    const [along, beside] = svg.dataset.runs === "across" ? "xy" : "yx";
     const boxes = [...svg.querySelectorAll(BOXES)].map(place);
-    const mean = sum(boxes, (box) => centre(box)[beside]) / boxes.length;
+    const mean = boxes.reduce((total, box) => total + centre(box)[beside], 0) / boxes.length;
     const cost = (box) => centre(box)[along] + 0.3 * Math.abs(centre(box)[beside] - mean);
     return boxes.reduce((a, b) => (cost(a) <= cost(b) ? a : b));
   }
