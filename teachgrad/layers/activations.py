@@ -13,7 +13,7 @@ from ..engine.support.declaration import add_to_table, stands_for
 from ..engine.support.fused import run
 from ..engine.value import method
 
-REACH, STEPS = 9, 512  # the table's ends, where the area rounds to 0 or 1, and its rows in a unit
+REACH, STEPS = 9, 2048  # the table's ends, where the area rounds to 0 or 1, and its rows in a unit
 CHUNK = 8192  # elements at a time, so that the work stays in the processor's cache
 
 
@@ -23,31 +23,33 @@ def _bell(x: Data) -> Data:
 
 @cache
 def _taylor_table(of_slope: bool) -> Data:
-    """Five Taylor coefficients at each step, highest first: of the area, or of gelu's slope."""
+    """Four Taylor coefficients at each step, highest first: of the area, or of gelu's slope."""
     a = np.arange(-REACH * STEPS, REACH * STEPS + 1) / STEPS
     d = [np.array([math.erfc(-x / math.sqrt(2)) / 2 for x in a.tolist()]), _bell(a)]
-    for k in range(5):  # the area's derivatives. The bell's own is -a × bell
+    for k in range(4):  # the area's derivatives. The bell's own is -a × bell
         d.append(-a * d[-1] - k * d[-2])
     if of_slope:  # area + a × bell
-        d = [d[k] - d[k + 2] for k in range(5)]
-    table = np.array([d[k] / (math.factorial(k) * STEPS**k) for k in reversed(range(5))])
-    table[:, 0] = 0  # so that gelu is 0 all the way to the left
+        d = [d[k] - d[k + 2] for k in range(4)]
+    table = np.stack([d[k] / (math.factorial(k) * STEPS**k) for k in reversed(range(4))], axis=1)
+    table[0] = 0  # so that gelu is 0 all the way to the left
     return table
 
 
 def _from_table(x: Data, of_slope: bool = False) -> Data:
     """NumPy has no erf. A Taylor series from the nearest step is right to within 1e-15."""
-    result, (highest, *lower) = np.empty(np.shape(x)), _taylor_table(of_slope)
+    result, table = np.empty(np.shape(x)), _taylor_table(of_slope)
     source, target = np.ravel(x), result.reshape(-1)
     for start in range(0, len(source), CHUNK):
-        h = source[start : start + CHUNK].clip(-REACH, REACH) * STEPS
+        h = source[start : start + CHUNK].clip(-REACH, REACH)
+        h *= STEPS
         nearest = np.rint(h)
         h -= nearest
-        row = nearest.astype(np.intp) + REACH * STEPS
-        total = highest.take(row, mode="clip", out=target[start : start + CHUNK])
-        for coefficients in lower:
+        a, b, c, d = table.take(nearest.astype(np.intp) + REACH * STEPS, 0, mode="clip").T
+        total = np.multiply(a, h, out=target[start : start + CHUNK])  # ((a h + b) h + c) h + d
+        for coefficient in b, c:
+            total += coefficient
             total *= h
-            total += coefficients.take(row, mode="clip")
+        total += d
     return result if result.ndim else result[()]
 
 
