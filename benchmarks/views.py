@@ -3,7 +3,9 @@
 The second table is measured in JupyterLab in Chromium, and needs both.
 """
 
+import json
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +24,7 @@ import numpy as np
 import teachgrad as tg
 from teachgrad.show.graph.dot import to_dot
 from teachgrad.show.graph.layout import lay_out
-from teachgrad.show.graph.render import render
+from teachgrad.show.graph.render import PYGRAPHVIZ
 
 HERE = Path(__file__).resolve().parent
 BARE = """import ipywidgets
@@ -89,6 +91,15 @@ def race(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]
     return {name: median(ms) for name, ms in times.items()}
 
 
+def fresh_graphviz(source: str) -> None:
+    """One run, from the start of its process. `render` would use a child that is waiting."""
+    if dot := shutil.which("dot"):
+        command, question = [dot, "-Tsvg"], source
+    else:
+        command, question = PYGRAPHVIZ, json.dumps([source, "svg"])
+    subprocess.run(command, input=question.encode(), capture_output=True, check=True)
+
+
 def in_the_kernel() -> None:
     a, b, turns = tg.Value(0.5), tg.Value(0.8), count()
     y = hundred_boxes(a, b)
@@ -111,7 +122,7 @@ def in_the_kernel() -> None:
 
     ms = race(
         {
-            "dot": lambda: render(source, "svg"),
+            "dot": lambda: fresh_graphviz(source),
             "function": lambda: setattr(by_function.controls["a"], "value", position()),
             "graph": lambda: setattr(by_graph.controls["a"], "value", position()),
             "change": change,
@@ -177,7 +188,8 @@ def time_opening(lab: Any, start: str, y: tg.Value) -> dict[str, list[float]]:
         twin.open(name)
         source = to_dot(twin._scene.painter.sketch("down"), twin._scene.first).source
         twin.close(name)
-        times["dot"].append(race({"dot": partial(render, source, "svg")}, rounds=1)["dot"])
+        page.wait_for_timeout(700)
+        times["dot"].append(race({"dot": partial(fresh_graphviz, source)}, rounds=1)["dot"])
     page.close()
     return times
 

@@ -15,11 +15,11 @@ def number(x: float) -> str:
     """Four significant digits. A rounded number keeps its zeros: 0.99999 is 1.000, not 1."""
     if not math.isfinite(x):
         return str(float(x)).replace("inf", "∞").replace("-", "−")
-    text = f"{x + 0.0:.4g}"
+    text = f"{x:#.4g}".rstrip(".")
     if 1000 <= abs(x) < 1e6:
         text = f"{x:.0f}" if x == round(x) else f"{x:.1f}"
-    elif not math.isclose(float(text), x, rel_tol=1e-12):
-        text = f"{x:#.4g}".rstrip(".")
+    elif math.isclose(float(text), x, rel_tol=1e-12):
+        text = f"{x + 0.0:.4g}"
     digits, _, exponent = text.partition("e")
     return (f"{digits}e{int(exponent)}" if exponent else digits).replace("-", "−")
 
@@ -59,7 +59,7 @@ def listing(items: list[str], most: int = 4) -> str:
 def rms(tensors: Iterable[Data | None]) -> float | None:
     """The root mean square: the size of a typical element."""
     given = [x for x in tensors if x is not None]
-    scalars = [x for x in given if type(x) is float]  # thousands of these are joined at once
+    scalars = np.array([x for x in given if type(x) is float])  # thousands are joined at once
     arrays = [np.ravel(x, "K") for x in given if type(x) is not float]
     squares = sum(float(np.vdot(x, x)) for x in (scalars, *arrays))  # no copy of a large tensor
     if 1e-200 < squares < 1e200:

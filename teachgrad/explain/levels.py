@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -298,6 +298,7 @@ def _squeezed(name: str) -> str:
     return "".join(text.printable(name).split())
 
 
+@lru_cache(maxsize=4096)  # many groups share a name
 def _answers(name: str, asked: str) -> bool:
     """A box called "cell #3" also answers to "cell", and "0 (Linear)" to "0"."""
     return asked in map(_squeezed, (name, re.sub(r" #\d+$", "", name), _bare(name)))

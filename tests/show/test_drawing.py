@@ -136,6 +136,7 @@ def test_with_no_graphviz_it_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "pygraphviz.py").write_text("raise ImportError('no libX11')")
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    render.stop_waiting()
     with pytest.raises(tg.TeachgradError, match="apt install graphviz.*no libX11"):
         render.render("digraph {}", "svg")
 
@@ -159,6 +160,21 @@ def test_a_broken_dot_gives_way_to_the_bundled_graphviz(tmp_path, monkeypatch, s
     (tmp_path / "dot").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     assert b"<title>apple</title>" in render.render("digraph {apple}", "svg")
+
+
+def test_the_waiting_graphviz_may_be_interrupted_or_have_its_pipe_shared(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    render.render("digraph {apple}", "svg")
+    [child] = render._waiting
+    child.kill()
+    child.wait()
+    assert b"<title>pear</title>" in render.render("digraph {pear}", "svg")
+    held = os.dup(render._waiting[0].stdin.fileno())  # as a forked DataLoader would
+    assert "<title>∂</title>" in render.render('digraph {"∂"}', "svg").decode()
+    os.close(held)
+    [child] = render._waiting
+    render.stop_waiting()
+    assert child.poll() is not None
 
 
 def test_save_in_the_home_folder(tmp_path, monkeypatch):

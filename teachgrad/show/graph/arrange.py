@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from ...engine import Value
 from ...explain.folds import Box, Fold
@@ -33,7 +34,7 @@ def arrange(
     inward: dict[Box, list[Edge]] = defaultdict(list)
 
     def outline(box: Box) -> str:
-        return trail[-1].key if (trail := diagram.trail(box)) else ""
+        return trail[-1].key if diagram.outlines and (trail := diagram.trail(box)) else ""
 
     def entrance(box: Box) -> str:
         return f"{keys[box]}op" if diagram.has_circle(box) else keys[box]
@@ -132,6 +133,7 @@ def _in_turn(sketch: Sketch) -> Sketch:
     return sketch._replace(edges=tuple(edges))
 
 
+@lru_cache(maxsize=32)
 def _best_direction(sketch: Sketch, in_window: bool) -> str:
     """Across if that fits. On a page, which scrolls, then down. Else whichever shrinks less."""
     across, down = _size(sketch, True), _size(sketch, False)

@@ -144,11 +144,12 @@ class Painter:
         key, operand = self.edge_key(node, i), self._operand(node, i)
         ink = self._strands.get(self.diagram.edge(node, i), SOFT) if self._strands else SOFT
         comma = ",\xa0" if operand else ""
-        form = comma + ("×({})" if data is not None and data < 0 else "×{}")
-        frame = self._line(key, "v", SMALL, "", ink, operand, form, [data])
-        self._line(key, "v", SMALL, "", ink, operand, "×({})")  # the same room for either sign
+        frame = self._line(key, "v", SMALL, "", ink, operand, comma + "×({})", [data])
+        line = frame[f"{key}.v"]
         if data is None:
-            frame[f"{key}.v"]["text"] = ""
+            line["text"] = ""
+        elif not data < 0:  # it keeps the room for brackets, so a change of sign moves nothing
+            line["text"] = line["text"].replace("(", "")[:-1]
         return frame
 
     def fold(self, fold: Fold) -> Frame:
@@ -234,7 +235,7 @@ class Painter:
 
     def _operand(self, head: Box, i: int) -> str:
         """Which input this is, where the order matters."""
-        if isinstance(head, Fold) or not self.diagram.has_circle(head) or len(head.inputs) == 1:
+        if isinstance(head, Fold) or len(head.inputs) == 1 or not self.diagram.has_circle(head):
             return ""
         return "" if head.op.base in COMMUTATIVE else notation.ordinal(i + 1)
 

@@ -61,10 +61,16 @@ def lay_out(sketch: Sketch) -> str:
     cells |= {cell: False for outline in sketch.outlines for cell in outline.cells}
     for cell, centred in (cells | dict.fromkeys(sketch.caption, False)).items():
         _open_gap(groups[f"a_{cell.key}"], cell, centred)
+    for group in groups.values():  # a browser takes time over every element, so cells lose theirs
+        group[:] = [x for child in group for x in (child if _is_wrapper(child) else [child])]
 
     width, height = (f"{float(n):.0f}" for n in root.attrib["viewBox"].split()[2:])
     root.attrib |= {"xmlns": SVG, "width": width, "height": height, "data-runs": sketch.direction}
     return ElementTree.tostring(root, encoding="unicode")
+
+
+def _is_wrapper(element: Element) -> bool:
+    return element.tag == "g" and not element.attrib
 
 
 def _border(group: Element) -> Element:
@@ -91,8 +97,8 @@ def _open_gap(group: Element, cell: Cell, centred: bool) -> None:
         place |= {"x": f"{min(xs) + 4:.1f}", "text-anchor": "start"}
     font = {"font-family": cell.font.family, "font-size": str(cell.font.size), "stroke": "none"}
     line = SubElement(group, "text", {"data-part": cell.key} | place | font)
-    weight = {"font-weight": "bold"} if cell.font.bold_head else {}
-    SubElement(line, "tspan", weight).text = f"{{{cell.key}:head}}"
+    head = SubElement(line, "tspan", {"font-weight": "bold"}) if cell.font.bold_head else line
+    head.text = f"{{{cell.key}:head}}"
     SubElement(line, "tspan").text = f"{{{cell.key}:text}}"
 
 

@@ -10,19 +10,19 @@ from ... import text
 from ...engine.support.data import Data, Shape
 from .sketch import NUMBERS, Cell, Font, Frame, text_width
 
+Line = tuple[str, str, Font, bool]  # its head, its form, its font, and whether it is filled
+
 
 class Lettering:
     """Writes lines, and remembers each. `digits` is the least room to keep for a number."""
 
     def __init__(self, digits: int) -> None:
         self._digits = digits
-        self._lines: dict[str, dict[str, tuple[str, str, Font, bool]]] = defaultdict(dict)
+        self._lines: dict[str, dict[str, Line]] = defaultdict(dict)
 
     def cells(self, owner: str) -> tuple[Cell, ...]:
         """Room for the lines that have been written in one part."""
-        # Room comes in a few sizes, so that new numbers seldom need a new layout.
-        blank = "0" * next(n for n in (3, 8, 10, self._digits) if n >= self._digits)
-        return tuple([_cell(key, line, blank) for key, line in self._lines[owner].items()])
+        return _cells(tuple(self._lines[owner].items()), self._digits)
 
     def line(
         self,
@@ -39,8 +39,11 @@ class Lettering:
         """One line of text: `head`, which never changes, then `form` filled with the numbers."""
         key, words = f"{owner}.{line}", form
         if numbers:
-            written = [text.UNKNOWN if x is None else write(x) for x in numbers]
-            self._digits = max(self._digits, *map(len, written))
+            written = []
+            for x in numbers:
+                written.append(number := text.UNKNOWN if x is None else write(x))
+                if len(number) > self._digits:
+                    self._digits = len(number)
             words = form.format(*written)
         self._lines[owner][key] = (head, form, font, bool(fill))
         frame = {key: {"head": head, "text": words, "fill": ink}}
@@ -65,6 +68,10 @@ class Lettering:
 
 
 @lru_cache(maxsize=4096)
-def _cell(key: str, line: tuple[str, str, Font, bool], blank: str) -> Cell:
-    head, form, font, filled = line
-    return Cell(key, text_width(head + form.replace("{}", blank), font), font, filled)
+def _cells(lines: tuple[tuple[str, Line], ...], digits: int) -> tuple[Cell, ...]:
+    # Room comes in a few sizes, so that new numbers seldom need a new layout.
+    blank = "0" * next(n for n in (3, 8, 10, digits) if n >= digits)
+    return tuple(
+        Cell(key, text_width(head + form.replace("{}", blank), font), font, filled)
+        for key, (head, form, font, filled) in lines
+    )

@@ -4,54 +4,93 @@ Either runs in a child process, where it can be stopped and its warnings stay ou
 In a browser there are no processes, and the site's loader supplies Graphviz as WebAssembly.
 """
 
+import atexit
+import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from importlib import import_module
+from subprocess import PIPE
 
 from ...engine.support.errors import TeachgradError, TooLargeError
 
 TIME_LIMIT = 30  # seconds
 SIGNATURES = {"svg": b"<svg", "png": b"\x89PNG", "pdf": b"%PDF"}
 
+# It reads one line, and not to the end, since a forked process may hold its pipe open.
 CHILD = """
-import sys
+import json, sys
 import pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+source, format = json.loads(sys.stdin.readline())
+sys.stdout.buffer.write(pygraphviz.AGraph(string=source).draw(format=format, prog="dot"))
 """
+# -P keeps a student's own files, such as random.py, from being imported by the child.
+PYGRAPHVIZ = [sys.executable, "-P", "-c", CHILD]
+
+# Loading pygraphviz takes longer than most layouts, so the next child is started ahead of time.
+_waiting: list[subprocess.Popen[bytes]] = []
 
 
 def render(source: str, format: str) -> bytes:
     if sys.platform == "emscripten":
         return _in_browser(source, format)
-    # -P keeps a student's own files, such as random.py, from being imported by the child.
-    commands = {"pygraphviz": [sys.executable, "-P", "-c", CHILD, format]}
-    if dot := shutil.which("dot"):
-        commands = {dot: [dot, f"-T{format}"]} | commands
-    failures = []
-    for name, command in commands.items():
+    failures, dot = [], shutil.which("dot")
+    for name in filter(None, [dot, "pygraphviz"]):
         try:
-            run = subprocess.run(
-                command, input=source.encode(), capture_output=True, timeout=TIME_LIMIT
-            )
-        except subprocess.TimeoutExpired:
-            raise TooLargeError(
-                f"Graphviz did not finish within {TIME_LIMIT} seconds. Draw a node nearer the "
-                "inputs, or fold parts of the graph with tg.group."
-            ) from None
+            if name == dot:
+                picture, said = _finish(_start([name, f"-T{format}"]), source)
+            else:
+                picture, said = _finish(_next_child(), json.dumps([source, format]) + "\n")
+                if picture:
+                    _waiting.append(_start(PYGRAPHVIZ))
         except OSError as error:
-            failures.append(f"{name}: {error}")
-            continue
-        if run.returncode == 0 and SIGNATURES[format] in run.stdout:
-            return run.stdout
-        said = run.stderr.decode(errors="replace").strip().splitlines()
-        failures.append(f"{name}: {said[-1] if said else 'no picture'}")
+            picture, said = b"", str(error)
+        if SIGNATURES[format] in picture:
+            return picture
+        failures.append(f"{name}: {said or 'no picture'}")
     raise TeachgradError(
         "Drawing needs a working Graphviz. Run `pip install pygraphviz`, or install the dot "
         "program: `apt install graphviz`, `apk add graphviz`, `brew install graphviz`, `winget "
         f"install graphviz` or `conda install -c conda-forge graphviz`. ({'; '.join(failures)})"
     )
+
+
+def _start(command: list[str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+
+
+def _next_child() -> subprocess.Popen[bytes]:
+    """The one that is waiting, unless an interrupt has ended it."""
+    with suppress(IndexError):
+        if (child := _waiting.pop()).poll() is None:
+            return child
+        with child:  # closes its pipes
+            pass
+    return _start(PYGRAPHVIZ)
+
+
+def _finish(child: subprocess.Popen[bytes], question: str) -> tuple[bytes, str]:
+    """What it wrote, if it succeeded, and the last line of its complaints."""
+    with child:
+        try:
+            picture, said = child.communicate(question.encode(), TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            raise TooLargeError(
+                f"Graphviz did not finish within {TIME_LIMIT} seconds. Draw a node nearer the "
+                "inputs, or fold parts of the graph with tg.group."
+            ) from None
+        finally:
+            child.kill()
+    last_line = said.decode(errors="replace").strip().rpartition("\n")[2]
+    return b"" if child.returncode else picture, last_line
+
+
+@atexit.register
+def stop_waiting() -> None:
+    while _waiting:
+        with _waiting.pop() as child:
+            child.kill()
 
 
 def _in_browser(source: str, format: str) -> bytes:

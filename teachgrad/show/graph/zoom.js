@@ -104,8 +104,7 @@ function viewport(parent) {
     if (!places.has(element)) places.set(element, measure(element.getBoundingClientRect()));
     return places.get(element);
   };
-  const holds = (area, { x, y }, margin = 0) =>
-    area.left - margin < x && x < area.right + margin && area.top - margin < y && y < area.bottom + margin;
+  const holds = (area, { x, y }) => area.left < x && x < area.right && area.top < y && y < area.bottom;
   const centres = () => [...svg.querySelectorAll(BOXES)].map((box) => centre(place(box)));
   const whenShown = (job) => (pane.clientWidth && !waiting.length ? job() : waiting.push(job));
 
@@ -155,7 +154,7 @@ function viewport(parent) {
     resize(Math.max(chosen ?? opening, whole));
     if (!stage.dataset.map.startsWith("b")) return;
     const shapes = [...svg.querySelectorAll("[data-node]")].map((node) => {
-      const colour = node.querySelector(":scope > [data-part]").getAttribute("stroke");
+      const colour = node.querySelector(`[data-part="${node.dataset.node}"]`).getAttribute("stroke");
       return [place(node), colour === "none" ? "transparent" : colour, node.matches(BOXES) ? 0.7 : 0.12];
     });
     const beside = { width: tools.offsetWidth, height: pane.offsetHeight - tools.offsetHeight - 8 };
@@ -234,7 +233,12 @@ function viewport(parent) {
   // Moves an element to the foot of the pane.
   self.lower = (element) => put({ x: centre(seen).x, y: place(element).bottom + 12 }, { x: middle().x, y: inside().bottom });
 
-  self.sees = (element) => !seen || holds(seen, centre(place(element)), 200);
+  // Words may have grown since they were measured, so there is more slack across than down.
+  self.sees = (element) => {
+    if (!seen) return true;
+    const { left, top, right, bottom } = place(element);
+    return left < seen.right + 100 && right > seen.left - 100 && top < seen.bottom + 20 && bottom > seen.top - 20;
+  };
 
   let last = null; // the view before the whole picture was asked for
   const toggleWhole = () => {

@@ -93,9 +93,11 @@ class Canvas(Live, anywidget.AnyWidget):
 
     def _show(self, frame: Frame) -> None:
         """Parts that the frame leaves out go back to how they were first."""
-        first = self._scene.first
-        self._changes = {key: part for key, part in frame.items() if part != first.get(key)}
-        self.patch = json.dumps(self._changes)
+        first, self._changes = self._scene.first, Frame()
+        for key, part in frame.items():
+            if part != (old := first.get(key, {})):
+                self._changes[key] = {name: x for name, x in part.items() if x != old.get(name)}
+        self.patch = json.dumps(self._changes, ensure_ascii=False, separators=(",", ":"))
 
     def _targets(self, names: Iterable[Any]) -> list[Any]:
         """One flat list, with the copy's nodes in place of the user's."""

@@ -28,6 +28,19 @@ function tidy(x, step) {
   return digits < 3 ? 0 : Number(x.toPrecision(Math.min(digits, 15)));
 }
 
+// Sets only what differs, since each write makes the notebook work out its styles again.
+function assign(element, properties) {
+  for (const [name, x] of Object.entries(properties)) if (String(element[name]) !== String(x)) element[name] = x;
+}
+
+// Brings a chart up to date in place, for the same reason. Every chart has the same parts.
+function redraw(chart, svg) {
+  const next = Object.assign(document.createElement("template"), { innerHTML: svg }).content; // names are escaped
+  if (!chart.firstChild) return chart.append(next);
+  const old = chart.querySelectorAll("[data-part]");
+  next.querySelectorAll("[data-part]").forEach((part, k) => part.isEqualNode(old[k]) || old[k].replaceWith(part));
+}
+
 // One row: a name, a slider, and a field to type in. Returns update().
 function sliderRow(grid, model, k) {
   const row = () => model.get("rows")[k];
@@ -75,13 +88,10 @@ function sliderRow(grid, model, k) {
   function update() {
     const { description, min, max, disabled } = row();
     const words = readout(current());
-    if (name.textContent !== description) name.textContent = description;
-    Object.assign(bar, { min, max, disabled, value: current() });
-    Object.assign(field, { disabled, value: words, title: current() });
-    field.setCustomValidity("");
-    bar.setAttribute("aria-label", description);
-    bar.setAttribute("aria-valuetext", words);
-    field.setAttribute("aria-label", `Value of ${description}`);
+    assign(name, { textContent: description });
+    assign(bar, { min, max, disabled, value: current(), ariaLabel: description, ariaValueText: words });
+    assign(field, { disabled, value: words, title: current(), ariaLabel: `Value of ${description}` });
+    if (field.validity.customError) field.setCustomValidity("");
   }
   return update;
 }
@@ -114,5 +124,5 @@ function sliders(el, model) {
     const words = make("div", said, { className });
     follow(model, [name], () => (words.textContent = model.get(name).replaceAll(" = ", "\xa0=\xa0")));
   }
-  follow(model, ["chart"], () => (chart.innerHTML = model.get("chart"))); // names are escaped
+  follow(model, ["chart"], () => redraw(chart, model.get("chart")));
 }
