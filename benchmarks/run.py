@@ -45,7 +45,8 @@ def main() -> None:
 
     anew, replayed, compiled = (f"teachgrad, {x}" for x in ("built anew", "replayed", "compiled"))
     moons = race(moons_steps(), rounds=5)
-    gain = {name: moons["micrograd" + OFF * (OFF in name)] / t for name, t in moons.items()}
+    peer = {name: f"micrograd{OFF}" if OFF in name else "micrograd" for name in moons}
+    gain = {name: moons[peer[name]] / t for name, t in moons.items()}
     nodes = len(topological_order(work.moons_graph()[0]))
     table(
         [f"Moons, {nodes:,} nodes", "ms a step", "Times faster than micrograd"],

@@ -13,13 +13,6 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 LESSONS = sorted((ROOT / "notebooks" / "lessons").glob("*.ipynb"))
-PLANNED = {  # a link may lead to one of these before it is written
-    "15-keeping-gradients-alive",
-    "16-convolution",
-    "17-backprop-through-time",
-    "18-attention",
-    "19-the-same-graph-in-pytorch",
-}
 
 
 def nbval(path):
@@ -54,7 +47,7 @@ def test_a_lesson_is_whole(path):
     assert f"(../exercises/{path.name})" in cells[-1].source
     assert "(../start.ipynb)" in cells[0].source
     for link in re.findall(r"\]\(([^)]+\.ipynb)\)", "".join(cell.source for cell in cells)):
-        assert (path.parent / link).exists() or Path(link).stem in PLANNED
+        assert (path.parent / link).exists()
     code = [cell for cell in cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code)  # nbval compares only cells that were run
     stored = path.read_text(encoding="utf-8")
@@ -66,13 +59,20 @@ def test_the_start_page_lists_every_lesson_and_exercise_in_order():
     page = "".join(cell.source for cell in nbformat.read(ROOT / "notebooks/start.ipynb", 4).cells)
     for folder in ("lessons", "exercises"):
         listed = re.findall(rf"\({folder}/(.+?)\.ipynb\)", page)
-        assert listed == sorted({path.stem for path in LESSONS} | PLANNED)
+        assert listed == [path.stem for path in LESSONS]
 
 
 def test_each_lesson_leads_on_to_the_next():
-    for path, after in pairwise(sorted({path.stem for path in LESSONS} | PLANNED)):
-        if (lesson := LESSONS[0].with_stem(path)).exists():
-            assert f"({after}.ipynb)" in nbformat.read(lesson, 4).cells[-1].source
+    for path, after in pairwise(LESSONS):
+        assert f"({after.name})" in nbformat.read(path, 4).cells[-1].source
+
+
+@pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+def test_every_picture_has_a_form_that_a_pdf_export_keeps(path):
+    outputs = [x for cell in nbformat.read(path, 4).cells for x in cell.get("outputs", [])]
+    for forms in (output.get("data", {}) for output in outputs):
+        assert "<img" not in forms.get("text/html", "") or "image/png" in forms
+    assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
 @pytest.mark.parametrize("number", ["09", "14"])

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Sequence
 
 def html_table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        styles = ("text-align:left" + ";white-space:nowrap" * (len(x) < 28) for x in cells)
-        pairs = zip(styles, map(html.escape, cells), strict=True)
-        return "<tr>" + "".join(f'<{tag} style="{s}">{x}</{tag}>' for s, x in pairs) + "</tr>"
+        return "<tr>" + "".join(_cell(tag, words) for words in cells) + "</tr>"
 
     body = "".join(row("td", cells) for cells in rows)
     # These classes keep MathJax from reading a $ in a label as mathematics.
@@ -17,6 +15,12 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: st
         f"<thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
         f"<p>{html.escape(caption)}</p></div>"
     )
+
+
+def _cell(tag: str, words: str) -> str:
+    """A sentence or a tensor may wrap, so that the table fits the page."""
+    wrapping = "" if len(words) >= 28 or words.startswith("[") else ";white-space:nowrap"
+    return f'<{tag} style="text-align:left{wrapping}">{html.escape(words)}</{tag}>'
 
 
 def paragraph(words: str) -> str:

@@ -203,7 +203,7 @@ def expect_hints(page, count):
 
 
 def test_a_reopened_notebook_shows_pictures_and_says_to_run_the_cell(lab):
-    name = lab.write(START, *WIDGETS, "tg.draw(y)")
+    name = lab.write(START, *WIDGETS, "tg.draw(sum([y] * 30))")  # large, so it has a script
     page = lab.open(name, height=3000)
     wait_for_widgets(page, 4)
     lab.command(page, "docmanager:save")
@@ -214,13 +214,16 @@ def test_a_reopened_notebook_shows_pictures_and_says_to_run_the_cell(lab):
     expect(page.get_by_text("model not found")).to_have_count(4)  # JupyterLab has given up
     expect_stills(page, 4)
     expect_hints(page, 4)
+    expect(page.locator("tg-zoomable .tg-pane > svg")).to_be_visible()
     page.close()
 
     unsigned = (lab.folder / name).read_text(encoding="utf-8").replace("Value(5)", "Value(6)")
     (lab.folder / "shared.ipynb").write_text(unsigned, encoding="utf-8")
     page = lab.open("shared.ipynb", run=False, height=3000)
     expect_stills(page, 4)
-    expect(page.locator(".tg-picture img")).to_be_visible()
+    expect(page.locator(".tg-picture img:visible")).to_have_count(1)
+    expect(page.locator("tg-zoomable")).to_have_count(0)
+    assert "viewport" not in page.inner_text("body") and "tg-stage" not in page.inner_text("body")
     assert page.inner_text("body").count(HINT) == 4 and "display:none" not in page.inner_text(
         "body"
     )

@@ -23,9 +23,10 @@ def test_watch_plays_pauses_and_scrubs(lab):
     expect(words).not_to_contain_text("After 100 rounds")
     play.click()
     page.locator(".widget-play .fa-play").wait_for()
-    page.locator(".noUi-handle").press("End")
+    handle = page.locator(".noUi-handle, .ui-slider-handle")  # ipywidgets 8, or 7
+    handle.press("End")
     expect(words).to_contain_text("After 100 rounds")
-    page.locator(".noUi-handle").press("ArrowLeft")
+    handle.press("ArrowLeft")
     expect(words).to_contain_text("After 99 rounds")
     expect(image).not_to_have_attribute("src", end)
 

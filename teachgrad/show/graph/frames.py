@@ -256,7 +256,7 @@ def _shapes(nodes: Iterable[Value]) -> str:
     shapes = [x.shape for x in nodes]
     if len(shapes) > 1 and not any(shapes):
         return text.count(len(shapes), "scalar")
-    return ", ".join(map(text.shape, shapes[:2])) + ", …" * (len(shapes) > 2)
+    return ", ".join(map(text.shape, shapes[:2])) + (", …" if len(shapes) > 2 else "")
 
 
 def _edge(colour: str, width: float = 1.2) -> dict[str, str]:

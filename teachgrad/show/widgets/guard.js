@@ -19,7 +19,8 @@ function guard(el, model) {
   if (el.classList.contains("jupyter-widgets-disconnected")) stop();
   // ipywidgets reports a restart, but in JupyterLab not a shutdown or a change of kernel.
   model.on("comm_live_update", stop);
-  const disposed = model.widget_manager?.kernel?.disposed;
+  const { kernel, context } = model.widget_manager ?? {}; // ipywidgets 7 has only the second
+  const disposed = (kernel ?? context?.sessionContext?.session?.kernel)?.disposed;
   disposed?.connect(stop);
   return () => disposed?.disconnect(stop);
 }
