@@ -1,6 +1,7 @@
 """Users' text as HTML: a table, or a paragraph."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -18,9 +19,11 @@ def html_table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: st
 
 
 def _cell(tag: str, words: str) -> str:
-    """A sentence or a tensor may wrap, so that the table fits the page."""
-    wrapping = "" if len(words) >= 28 or words.startswith("[") else ";white-space:nowrap"
-    return f'<{tag} style="text-align:left{wrapping}">{html.escape(words)}</{tag}>'
+    """A matrix has a line for each row, so that the table fits the page. Only long lines wrap."""
+    lines = re.split(r"(?<=\],) ", words) if words.startswith("[[") else [words]
+    wrapping = ";white-space:nowrap" if max(map(len, lines)) < 28 else ""
+    content = "<br>".join(map(html.escape, lines))
+    return f'<{tag} style="text-align:left{wrapping}">{content}</{tag}>'
 
 
 def paragraph(words: str) -> str:
