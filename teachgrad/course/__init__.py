@@ -19,3 +19,8 @@ judge.py        from what each cell did to each task's mark
 report.py       results as text and as CSV
 feedback.py     a page for each student
 """
+
+import sys
+
+# nbformat's jsonschema loads this if it can. That takes seconds, and no notebook needs it.
+sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]

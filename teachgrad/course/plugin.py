@@ -8,8 +8,7 @@ import threading
 import time
 from typing import Any
 
-# nbformat's jsonschema loads this if it can. It takes longer than the rest of the child's start,
-# and no notebook needs it.
+# As in this package's __init__.py, which the child does not run.
 sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
 
 MAX_MESSAGE = 2000
