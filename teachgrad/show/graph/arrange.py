@@ -34,7 +34,7 @@ def arrange(
     inward: dict[Box, list[Edge]] = defaultdict(list)
 
     def outline(box: Box) -> str:
-        return trail[-1].key if diagram.outlines and (trail := diagram.trail(box)) else ""
+        return trail[-1].key if (trail := diagram.trail(box)) else ""
 
     def entrance(box: Box) -> str:
         return f"{keys[box]}op" if diagram.has_circle(box) else keys[box]

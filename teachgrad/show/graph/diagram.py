@@ -57,7 +57,8 @@ class Diagram:
 
     def trail(self, box: Box) -> tuple[Fold, ...]:
         """The outlines round a box, outermost first."""
-        return tuple(fold for fold in self.levels.trail(box) if fold in self.level.opened)
+        opened = self.level.opened
+        return tuple(filter(opened.__contains__, self.levels.trail(box))) if opened else ()
 
     def has_circle(self, box: Box) -> bool:
         return isinstance(box, Value) and box.op is not None and box not in self.emerging

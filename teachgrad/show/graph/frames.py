@@ -213,8 +213,8 @@ class Painter:
                 if isinstance(edge.head, Fold):
                     frame[key] = bold
                 else:
-                    frame[f"{key}op"], frame[f"{key}out"] = bold, _edge(LIT, 2.6)
-                frame[self.edge_key(edge.head, edge.i)] = _edge(LIT, 2.6)
+                    frame[f"{key}op"], frame[f"{key}out"] = bold, _edge(LIT, "2.6")
+                frame[self.edge_key(edge.head, edge.i)] = _edge(LIT, "2.6")
                 frame[self.edge_key(edge.head, edge.i) + ".v"] = {"fill": LIT}
         return frame
 
@@ -259,8 +259,8 @@ def _shapes(nodes: Iterable[Value]) -> str:
     return ", ".join(map(text.shape, shapes[:2])) + (", …" if len(shapes) > 2 else "")
 
 
-def _edge(colour: str, width: float = 1.2) -> dict[str, str]:
-    return {"stroke": colour, "fill": colour, "stroke-width": str(width)}
+def _edge(colour: str, width: str = "1.2") -> dict[str, str]:
+    return {"stroke": colour, "fill": colour, "stroke-width": width}
 
 
 @lru_cache(maxsize=4096)

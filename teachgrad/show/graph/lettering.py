@@ -22,7 +22,8 @@ class Lettering:
 
     def cells(self, owner: str) -> tuple[Cell, ...]:
         """Room for the lines that have been written in one part."""
-        return _cells(tuple(self._lines[owner].items()), self._digits)
+        lines = self._lines.get(owner)
+        return _cells(tuple(lines.items()), self._digits) if lines else ()
 
     def line(
         self,
