@@ -20,6 +20,8 @@ YOUR_WORK = """## Your work
 
 Python runs here, in your browser. The first cell of each notebook takes a few moments to start it.
 
+With no keyboard, press ▶ to run a cell. The folder at the left hides the list of files.
+
 **Your work is kept in this browser, on this device, and nowhere else.** It is saved every few \
 seconds, and it is still there after a reload. Clearing this site's data, or closing a private \
 window, erases it.
