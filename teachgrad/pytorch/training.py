@@ -20,6 +20,10 @@ PILED = 1.5  # .grad is this many times as long as one gradient, at least
 
 class TorchTraining(Training):
     lost = "a skipped layer, or an .item(), .numpy() or torch.tensor(…) that wraps a result again"
+    doubt = (
+        " If your loop clears them with .grad.data.zero_(), this finding is wrong: PyTorch keeps "
+        "no record of that. Change it to zero_grad(), train again and ask again."
+    )
 
     def __init__(self, y: Value, tensors: Mapping[Value, Tensor], optimiser: Any) -> None:
         super().__init__(list(tensors))

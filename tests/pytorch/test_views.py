@@ -248,6 +248,13 @@ def test_checkup_finds_gradients_that_are_never_cleared(kind, steps):
         assert ("gradients not cleared" in kinds(report)) == found
 
 
+def test_checkup_owns_up_to_the_clearing_that_it_cannot_see():
+    model = Net()
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.02)
+    report = tg.checkup(trained(model, optimiser, 10, lambda optimiser: None), optimiser)
+    assert ".grad.data.zero_(), this finding is wrong" in " ".join(str(report).split())
+
+
 def test_checkup_looks_for_a_cause_through_an_lstm():
     model, x = Recurrent(), torch.randn(4, 8, 2)
     y = tg.from_torch(lambda: F.mse_loss(model.head(model.lstm(x)[0]), x[..., :1]))

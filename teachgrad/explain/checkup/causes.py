@@ -157,12 +157,14 @@ class Search:
         return [*self.not_cleared(shown), *self.squashed(shown), *self.identical(same, shown)]
 
     def not_cleared(self, shown: str) -> Iterator[Finding]:
-        if params := list(self.trials.training.uncleared):
+        training = self.trials.training
+        if params := list(training.uncleared):
             yield Finding(
                 "gradients not cleared",
                 tuple(params),
                 f"backward() adds to .grad, and that of {self.places.listed(params)} still holds "
-                f"the gradients of earlier steps. {shown}Call zero_grad() before each backward().",
+                f"the gradients of earlier steps. {shown}Call zero_grad() before each backward()."
+                f"{training.doubt}",
             )
 
     def squashed(self, shown: str) -> Iterator[Finding]:

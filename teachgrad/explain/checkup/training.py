@@ -25,6 +25,7 @@ class Training:
     """
 
     lost = "a skipped layer or a .data"  # how a parameter comes to be missing from the graph
+    doubt = ""  # how `uncleared` could be wrong
 
     def __init__(self, params: Sequence[Value], optimiser: Any = None) -> None:
         self.params, self.optimiser = list(dict.fromkeys(params)), optimiser
