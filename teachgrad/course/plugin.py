@@ -62,7 +62,9 @@ def summary(outputs: list[Any]) -> dict[str, object]:
     for out in outputs:
         if out.output_type == "error" and not error:
             line = re.search(r"^-+> *\d+ (.*)", COLOUR.sub("", "\n".join(out.traceback)), re.M)
-            error = [out.ename, out.evalue[:MAX_MESSAGE], line[1].strip()[:200] if line else "", ""]
+            # From Python 3.13, an unclosed bracket raises a private kind of SyntaxError.
+            name = "SyntaxError" if out.ename == "_IncompleteInputError" else out.ename
+            error = [name, out.evalue[:MAX_MESSAGE], line[1].strip()[:200] if line else "", ""]
         elif out.output_type == "execute_result":
             value = out.data.get("text/plain", "")[:MAX_MESSAGE]
         elif error and out.get("metadata", {}).get("teachgrad") == "hint":
